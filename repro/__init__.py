@@ -1,0 +1,25 @@
+"""Predict what a MapReduce job will cost. The names in `__all__` are the public ones: see docs/api.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from repro.errors import InputError, ReproError
+
+if TYPE_CHECKING:
+    from repro.models.fitted import Fitted, fit
+    from repro.runs import read_runs
+
+__all__ = ["Fitted", "InputError", "ReproError", "fit", "read_runs"]
+
+# Imported on first use, so that a command that needs no pandas does not wait for it.
+_MODULES = {"Fitted": "models.fitted", "fit": "models.fitted", "read_runs": "runs"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'repro' has no attribute {name!r}")
+    return getattr(import_module(f"repro.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""From raw recordings to the columns of the runs table."""

@@ -1,0 +1,19 @@
+"""What the package raises. Each message names the cause and the mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ReproError(Exception):
+    """Base of every error that the package raises on purpose."""
+
+
+class InputError(ReproError, ValueError):
+    """A file, table or argument that cannot be used as it is."""
+
+
+def choices(name: object, known: Iterable[object]) -> str:
+    """The sentence that follows an unknown name: the nearest known one, or else all of them."""
+    names = [str(each) for each in known]
+    nearest = get_close_matches(str(name), names, n=1)
+    return f'Did you mean "{nearest[0]}"?' if nearest else f"Choose from: {', '.join(names)}."

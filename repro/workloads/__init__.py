@@ -1,0 +1,1 @@
+"""The benchmark jobs: their Java source, its build, and their input."""

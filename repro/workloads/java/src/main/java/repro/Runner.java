@@ -1,0 +1,106 @@
+package repro;
+
+import com.google.gson.Gson;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.lang.management.ManagementFactory;
+import java.lang.management.MemoryPoolMXBean;
+import java.lang.management.MemoryType;
+import java.nio.charset.StandardCharsets;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.mapreduce.Counter;
+import org.apache.hadoop.mapreduce.CounterGroup;
+import org.apache.hadoop.mapreduce.Job;
+import org.apache.hadoop.mapreduce.lib.input.FileInputFormat;
+import org.apache.hadoop.mapreduce.lib.output.FileOutputFormat;
+import org.apache.hadoop.util.VersionInfo;
+
+/**
+ * Runs jobs on Hadoop's LocalJobRunner, one after another in one warm JVM. A request is a line of
+ * JSON on standard input, and its reply a line on standard output. A request with no job resets the
+ * heap and asks for the versions. The JVM halts when its input closes, so it never outlives its parent.
+ */
+public final class Runner {
+  private static final Gson GSON = new Gson();
+  private static final List<MemoryPoolMXBean> HEAP =
+      ManagementFactory.getMemoryPoolMXBeans().stream().filter(p -> p.getType() == MemoryType.HEAP).toList();
+
+  private record Request(String job, String input, String output, Map<String, String> conf) {}
+
+  private Runner() {}
+
+  public static void main(String[] args) throws IOException {
+    PrintStream replies = System.out;
+    System.setOut(System.err); // TeraSort prints its timings.
+    ExecutorService worker = Executors.newSingleThreadExecutor();
+    try (var requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8))) {
+      requests.lines().forEach(line -> worker.execute(() -> replies.println(GSON.toJson(answer(line)))));
+    } finally {
+      Runtime.getRuntime().halt(0);
+    }
+  }
+
+  private static Map<String, Object> answer(String line) {
+    long start = System.nanoTime();
+    try {
+      Request request = GSON.fromJson(line, Request.class);
+      return request.job() == null ? reset() : run(request, start);
+    } catch (Throwable error) {
+      error.printStackTrace();
+      return Map.of("succeeded", false);
+    }
+  }
+
+  /** Every job starts from an empty heap, so none pays for the garbage of the one before. */
+  private static Map<String, Object> reset() {
+    FileSystem.clearStatistics(); // Hadoop's byte counts are kept for the whole JVM.
+    System.gc();
+    HEAP.forEach(MemoryPoolMXBean::resetPeakUsage);
+    String java = System.getProperty("java.vm.name") + " " + System.getProperty("java.version");
+    return Map.of("hadoop", VersionInfo.getVersion(), "java", java);
+  }
+
+  private static Map<String, Object> run(Request request, long start) throws Throwable {
+    Configuration conf = new Configuration();
+    conf.set("fs.file.impl", NioFileSystem.class.getName());
+    request.conf().forEach(conf::set);
+    try (Job job = Job.getInstance(conf)) {
+      FileInputFormat.setInputPaths(job, new Path(request.input()));
+      FileOutputFormat.setOutputPath(job, new Path(request.output()));
+      Jobs.define(request.job(), job);
+      Tasks.watch(job);
+      job.submit();
+      while (!job.isComplete()) {
+        Thread.sleep(2);
+      }
+      Map<String, Object> reply = new HashMap<>();
+      Long mapEnd = Tasks.firstReducerNanos.get();
+      reply.put("map_end_s", mapEnd == null ? null : (mapEnd - start) / 1e9);
+      reply.put("succeeded", job.isSuccessful());
+      reply.put("peak_heap_bytes", HEAP.stream().mapToLong(p -> p.getPeakUsage().getUsed()).sum());
+      reply.put("counters", counters(job));
+      return reply;
+    }
+  }
+
+  private static Map<String, Long> counters(Job job) throws IOException {
+    Map<String, Long> values = new TreeMap<>();
+    for (CounterGroup group : job.getCounters()) {
+      String name = group.getName().substring(group.getName().lastIndexOf('.') + 1);
+      for (Counter counter : group) {
+        values.put(name + "." + counter.getName(), counter.getValue());
+      }
+    }
+    return values;
+  }
+}

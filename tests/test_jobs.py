@@ -1,0 +1,148 @@
+"""Real Hadoop jobs, against answers worked out in plain Python."""
+
+import contextlib
+import os
+import re
+import signal
+import threading
+from collections import Counter, defaultdict
+
+import psutil
+import pytest
+
+from repro.engines.local import LocalHadoop, Setting, wrong_tasks
+from repro.errors import ReproError
+
+hadoop = pytest.mark.hadoop
+
+
+@pytest.fixture(scope="module")
+def engine(tmp_path_factory):
+    awkward = tmp_path_factory.mktemp("jobs") / "my runs, 100% [new] {é}"
+    with contextlib.closing(LocalHadoop(awkward)) as engine:
+        yield engine
+
+
+def parts_written(engine, setting):
+    outcome = engine.run(setting, timeout_s=120)
+    assert outcome.columns["status"] == "succeeded", outcome.columns
+    parts = [path.read_bytes() for path in sorted(engine.output.glob("part-r-*"))]
+    assert len(parts) == setting.reducers
+    return parts
+
+
+@hadoop
+def test_wordcount_counts_each_word(engine):
+    setting = Setting("wordcount", 0.5, mappers=5, reducers=3)
+    lines = b"".join(parts_written(engine, setting)).splitlines()
+    expected = Counter(engine.input(setting).read_bytes().split())
+    assert sorted(lines) == sorted(b"%b\t%d" % pair for pair in expected.items())
+
+
+@hadoop
+def test_terasort_sorts_whole_records_across_its_reducers(engine):
+    setting = Setting("terasort", 1, mappers=7, reducers=4)
+    parts = parts_written(engine, setting)
+    data = engine.input(setting).read_bytes()
+    assert b"".join(parts) == b"".join(sorted(data[at : at + 100] for at in range(0, len(data), 100)))
+    assert min(map(len, parts)) > len(data) / 8
+
+
+@hadoop
+def test_exim_puts_each_messages_lines_together(engine):
+    setting = Setting("exim", 1, mappers=6, reducers=5)
+    written = [line.split(b"\t") for line in b"".join(parts_written(engine, setting)).splitlines()]
+    expected = defaultdict(list)
+    for line in engine.input(setting).read_bytes().splitlines():
+        if (word := line.split()[2]).count(b"-") == 2:
+            expected[word].append(line)
+    order = dict.fromkeys(message for message, _ in written)
+    assert order.keys() == expected.keys()
+    assert written == [[message, line] for message in order for line in sorted(expected[message])]
+
+
+@hadoop
+@pytest.mark.parametrize(("mappers", "reducers"), [(1, 1), (31, 2), (4, 32)])
+def test_hadoop_runs_the_tasks_asked_for(engine, mappers, reducers):
+    counters = engine.run(Setting("terasort", 0.5, mappers, reducers), timeout_s=120).counters
+    assert (counters["Tasks.MAPS"], counters["Tasks.REDUCES"]) == (mappers, reducers)
+    assert counters["TaskCounter.SHUFFLED_MAPS"] == mappers * reducers
+    assert counters["TaskCounter.MAP_INPUT_RECORDS"] == 5000
+
+
+@hadoop
+def test_a_run_has_a_cpu_series_io_memory_and_the_end_of_its_map_phase(engine):
+    outcome = engine.run(Setting("exim", 2, 8, 8), timeout_s=120)
+    assert 0 < outcome.columns["map_end_s"] < outcome.samples[-1].t_s
+    assert sum(sample.cpu_s for sample in outcome.samples) > 0
+    assert sum(sample.read_bytes for sample in outcome.samples) > outcome.columns["input_bytes"]
+    assert sum(sample.write_bytes for sample in outcome.samples) > outcome.columns["input_bytes"]
+    assert outcome.columns["peak_heap_bytes"] > 16e6  # a mapper's sort buffer
+
+
+@hadoop
+def test_no_cpu_escapes_into_child_processes(engine):
+    engine.run(Setting("wordcount", 0.5, 8, 8), timeout_s=120)
+    times = psutil.Process(engine.jvm().process.pid).cpu_times()
+    assert times.children_user + times.children_system < 0.05
+
+
+@hadoop
+def test_on_one_core_a_job_uses_one_core(engine):
+    samples = engine.run(Setting("wordcount", 2, 8, 8, cores=1), timeout_s=120).samples
+    assert sum(sample.cpu_s for sample in samples) <= 1.05 * samples[-1].t_s
+
+
+@hadoop
+def test_more_mappers_than_the_input_allows_is_a_failed_run(engine):
+    outcome = engine.run(Setting("wordcount", 0.0001, mappers=200, reducers=1), timeout_s=120)
+    assert outcome.columns["status"] == "failed"
+    assert "not (200, 1, 200)" in outcome.columns["error"]
+
+
+@hadoop
+def test_a_job_that_throws_is_failed_with_its_cause(engine):
+    setting = Setting("terasort", 0.25, 1, 1)
+    engine.input(setting).write_bytes(b"not a whole record" * 7)
+    outcome = engine.run(setting, timeout_s=120)
+    assert outcome.columns["status"] == "failed"
+    assert re.search("EOFException|IOException", outcome.columns["error"])
+
+
+@hadoop
+def test_a_hung_job_is_killed_and_the_next_one_runs(engine):
+    pid = engine.jvm().process.pid
+    outcome = engine.run(Setting("wordcount", 2, 32, 32), timeout_s=0.05)
+    assert (outcome.columns["status"], outcome.columns["error"]) == ("killed", "still running after 0.05 s")
+    assert not psutil.pid_exists(pid)
+    assert engine.run(Setting("wordcount", 0.5, 2, 2), timeout_s=120).columns["status"] == "succeeded"
+
+
+@hadoop
+def test_a_jvm_that_dies_during_a_job_is_a_failed_run(engine, monkeypatch):
+    jvm = engine.jvm()
+    send = jvm.send
+
+    def send_then_kill(request):
+        send(request)
+        if request:
+            threading.Timer(0.03, os.kill, (jvm.process.pid, signal.SIGKILL)).start()
+
+    monkeypatch.setattr(jvm, "send", send_then_kill)
+    assert engine.run(Setting("wordcount", 2, 32, 32), timeout_s=120).columns["status"] == "failed"
+
+
+@hadoop
+def test_too_few_cores_is_refused(engine):
+    with pytest.raises(ReproError, match="needs 9999 cores"):
+        engine.run(Setting("wordcount", 0.5, 2, 2, cores=9999), timeout_s=120)
+
+
+@pytest.mark.parametrize("wrong", ["Tasks.MAPS", "Tasks.REDUCES", "TaskCounter.SHUFFLED_MAPS"])
+def test_each_counter_of_tasks_is_checked(wrong):
+    setting, right = (
+        Setting("exim", 1, 3, 2),
+        {"Tasks.MAPS": 3, "Tasks.REDUCES": 2, "TaskCounter.SHUFFLED_MAPS": 6},
+    )
+    assert wrong_tasks(setting, right) is None
+    assert "not (3, 2, 6)" in wrong_tasks(setting, right | {wrong: 5})
