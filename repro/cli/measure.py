@@ -1,0 +1,43 @@
+"""The step behind `make measure`. The Makefile's variables come through the environment, never a shell."""
+
+import math
+import os
+import shlex
+from collections import Counter
+from pathlib import Path
+
+from repro.cli.exits import plainly
+from repro.errors import InputError, ReproError
+from repro.workloads.build import why_unavailable
+
+
+def number(variable: str) -> float | None:
+    if not (text := os.environ.get(f"REPRO_{variable}")):
+        return None
+    if not text.replace(".", "", 1).isdecimal() or not math.isfinite(float(text)):
+        raise InputError(f'{variable} is "{text}", which is not a number of 0 or more.')
+    return float(text)
+
+
+def main() -> None:
+    if reason := why_unavailable():
+        raise ReproError(reason)
+    from repro.measure import campaign, cpu_usage  # these import modules that only Linux has
+
+    setting, seed, ghz = os.environ.get("REPRO_SETTING") or "full", number("SEED") or 0.0, number("CLOCK_GHZ")
+    if not seed.is_integer():
+        raise InputError(f"SEED must be a whole number, not {seed}.")
+    if ghz is not None and not 0.1 <= ghz <= 10:
+        raise InputError(f"CLOCK_GHZ is in gigahertz, such as 2.5, not {ghz:g}.")
+    plan = cpu_usage.plan(setting, int(seed))
+    out = Path(os.environ.get("REPRO_OUT") or f"traces/{setting}").expanduser()
+    if out.resolve().is_relative_to(Path("data").resolve()):
+        raise InputError(f"{out} is in data/, which holds the shipped traces. Choose another OUT=folder.")
+    statuses = Counter(campaign.measure(plan, out / plan.campaign, ghz and ghz * 1e9).values())
+    print(f"Runs in {out / plan.campaign}: {', '.join(f'{n} {status}' for status, n in statuses.items())}.")
+    print(f"Analyse them with: make reproduce TRACES={shlex.quote(str(out))}")
+
+
+if __name__ == "__main__":
+    with plainly("The finished runs are saved: repeat the command to resume."):
+        main()

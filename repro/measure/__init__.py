@@ -1,0 +1,1 @@
+"""Campaigns: many runs, measured in shuffled order and saved as they end."""

@@ -1,0 +1,156 @@
+"""Carry out a plan into a folder, or resume it there."""
+
+import contextlib
+import fcntl
+import os
+import platform
+import statistics
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from tqdm import tqdm
+
+from repro import files
+from repro.collect.sampler import INTERVAL_S
+from repro.collect.totals import Machines, totals, with_cycles
+from repro.engines.local import HADOOP_SETTINGS, JVM_FLAGS, LocalHadoop
+from repro.errors import InputError
+from repro.measure import host
+from repro.measure.plan import Plan
+from repro.traces.folder import CHECKSUMS, RECORD, read_record, write_record
+from repro.traces.recorder import SAMPLE_COLUMNS, Recorder
+from repro.workloads.build import build, source_digest
+
+MACHINE = "local"
+COLUMNS = [
+    *("run_id", "job", "status", "part", "repeat", "started_at"),
+    *("input_mb", "input_bytes", "mappers", "reducers", "cores"),
+    *("runtime_s", "runtime_corrected_s", "map_end_s", "cpu_s", "cpu_corrected_s"),
+    *("cpu_cycles", "cpu_cycles_raw", "probe_us", "read_bytes", "write_bytes"),
+    *("peak_rss_bytes", "peak_heap_bytes", "samples", "error"),
+]
+
+
+def measure(plan: Plan, folder: Path, clock_hz: float | None = None) -> dict[str, str]:
+    """Make the plan's runs that the folder lacks, and seal it. Returns the status of every run."""
+    build()
+    with _claimed(folder), contextlib.closing(_engine(plan, folder)) as engine:
+        record = _begin(plan, folder, engine, clock_hz)
+        recorder = Recorder(folder, COLUMNS)
+        waiting = [run_id for run_id in plan.runs if run_id not in recorder.done]
+        progress = tqdm(
+            waiting,
+            desc="Measuring",
+            unit="run",
+            initial=len(recorder.done),
+            total=len(plan.runs),
+            smoothing=0,  # runs are shuffled, so the mean so far is the best guess of the time left
+            mininterval=0.5 if sys.stderr.isatty() else 15,
+        )
+        with progress:
+            for run_id in progress:
+                _run(plan, run_id, engine, recorder, record["machines"])
+        write_record(folder, {**record, "finished": _now()})
+        recorder.seal()
+    return recorder.done
+
+
+@contextlib.contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    """Hold the folder for this process alone, if it is new or holds an unfinished campaign."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another campaign is measuring into {folder} right now.") from None
+        names = {path.name for path in folder.iterdir()} - {".scratch", f".{RECORD}{files.PARTIAL}"}
+        if CHECKSUMS in names:
+            raise InputError(
+                f"{folder} holds a finished campaign, which is never overwritten. Choose another."
+            )
+        if names and RECORD not in names:
+            raise InputError(f"{folder} holds other files. Choose a new or empty folder.")
+        yield
+    finally:
+        os.close(handle)
+
+
+def _engine(plan: Plan, folder: Path) -> LocalHadoop:
+    return LocalHadoop(folder / ".scratch", seed=plan.seed, warm_up=plan.warm_up)
+
+
+def _begin(plan: Plan, folder: Path, engine: LocalHadoop, clock_hz: float | None) -> dict[str, Any]:
+    """Make the inputs and warm the JVM. Returns the record: a new one, or the stored one if it still holds."""
+    stored = read_record(folder) if (folder / RECORD).exists() else None
+    if stored and stored["settings"].get("plan") != plan.digest():
+        raise InputError(f"{folder} was begun with another setting or seed. Repeat those, or choose another.")
+    clock_hz = clock_hz or (stored["machines"][MACHINE]["clock_hz"] if stored else host.nominal_clock_hz())
+    print("Generating the inputs and warming the JVM up.", file=sys.stderr)
+    inputs = sorted({engine.input(run.setting) for run in plan.runs.values()})
+    digests = {path.name: files.sha256(path) for path in inputs}
+    versions = {**engine.jvm().reset(), "jobs": source_digest(), "python": platform.python_version()}
+    reference_us = statistics.median(sample.probe_us for sample in engine.warm_up_samples)
+    record = {
+        "campaign": plan.campaign,
+        "started": _now(),
+        "hardware": host.hardware(),
+        "versions": {**versions, "mapreduce-repro": version("mapreduce-repro")},
+        "machines": {MACHINE: {"clock_hz": clock_hz, "reference_probe_us": round(reference_us, 1)}},
+        "settings": {
+            "protocol": plan.protocol,
+            "seed": plan.seed,
+            "plan": plan.digest(),
+            "timeout_s": plan.timeout_s,
+            "sample_interval_s": INTERVAL_S,
+            "jvm_flags": JVM_FLAGS,
+            "hadoop": HADOOP_SETTINGS,
+        },
+        "input_sha256": digests,
+    }
+    if not stored:
+        write_record(folder, record)
+        return record
+    before, now = _conditions(stored), _conditions(record)
+    if changed := [name for name in now if before.get(name) != now[name]]:
+        raise InputError(
+            f"{folder} cannot resume: its runs had another {', '.join(changed)}, "
+            "and new ones would not be comparable. Choose a new folder."
+        )
+    return stored
+
+
+def _conditions(record: dict[str, Any]) -> dict[str, Any]:
+    """What must not change during a campaign. Python is among them, since it runs the probe."""
+    return {
+        "CPU": record["hardware"]["cpu_model"],
+        "clock": record["machines"][MACHINE]["clock_hz"],
+        "input": record["input_sha256"],
+        **{f"version of {name}": value for name, value in record["versions"].items()},
+    }
+
+
+def _run(plan: Plan, run_id: str, engine: LocalHadoop, recorder: Recorder, machines: Machines) -> None:
+    run, started = plan.runs[run_id], _now()
+    outcome = engine.run(run.setting, plan.timeout_s)
+    samples = [(run_id, MACHINE, *sample) for sample in outcome.samples]
+    row = {"run_id": run_id, "part": run.part, "repeat": run.repeat, "started_at": started}
+    row |= {**asdict(run.setting), **outcome.columns, "samples": len(samples)}
+    if row["status"] == "succeeded":
+        table = totals(with_cycles(pd.DataFrame(samples, columns=SAMPLE_COLUMNS), machines))
+        for name, value in table.iloc[0].items():
+            row[name] = round(value) if "bytes" in name or "cycles" in name else round(value, 5)
+    else:
+        tqdm.write(f"{run_id} ({run.setting.job}) {row['status']}: {row['error']}", file=sys.stderr)
+    recorder.add(row, samples, [(run_id, *counter) for counter in outcome.counters.items()])
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
