@@ -1,0 +1,81 @@
+# Set these on the command line, as in `make reproduce TRACES=traces/quick`. See docs/make.md.
+PYTHON = python3
+JOBS = $(shell getconf _NPROCESSORS_ONLN)
+TRACES =
+PARAMS =
+SETTING = full
+OUT =
+SEED = 0
+CLOCK_GHZ =
+ARGS =
+
+# The user's text reaches Python through the environment, unexpanded, so no shell ever reads it.
+PASSED = TRACES PARAMS SETTING OUT SEED CLOCK_GHZ
+$(foreach name,$(PASSED),$(eval export REPRO_$(name) := $$(value $(name))))
+unexport $(PASSED)
+
+KNOWN = $(PASSED) PYTHON JOBS ARGS
+GIVEN := $(foreach name,$(.VARIABLES),$(if $(findstring command line,$(origin $(name))),$(name)))
+UNKNOWN := $(filter-out $(KNOWN) WORK,$(GIVEN))
+$(if $(UNKNOWN),$(error Unknown variable $(UNKNOWN). Choose from: $(KNOWN). A notebook parameter goes in PARAMS))
+
+PY = .venv/bin/python
+READY = .venv/ready
+STEP = $(PY) -m repro.cli.reproduce
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.PHONY: help setup reproduce check measure test lint lab clean notebooks
+
+help:
+	@echo "make reproduce   regenerate figures/ from data/, and print the verdicts  [TRACES=folder PARAMS='seed=1']"
+	@echo "make measure     measure fresh traces; needs a JDK and Maven  [SETTING=full|quick|tiny OUT=folder]"
+	@echo "make lab         open the notebooks in JupyterLab"
+	@echo "make test        run the tests  [ARGS='-k metrics']"
+	@echo "make check       fail if figures/ or the README differs from a fresh run"
+	@echo "make lint        run ruff and mypy"
+	@echo "make clean       remove build/"
+
+setup: $(READY)
+
+$(READY): requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Error: this needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12" >&2; exit 1; }
+	@echo "Installing the locked packages into .venv." >&2
+	@$(PYTHON) -m venv .venv
+	@$(PY) -m pip install --quiet --disable-pip-version-check --requirement requirements.lock >&2
+	@$(PY) -m pip install --quiet --disable-pip-version-check --no-deps --editable . >&2
+	@touch $@
+
+reproduce: $(READY)
+	@work=$$($(STEP) prepare) && $(MAKE) -j$(JOBS) notebooks WORK=$$work && $(STEP) publish $$work
+
+check: $(READY)
+	@rm -rf build/check
+	@work=$$($(STEP) prepare build/check) && $(MAKE) -j$(JOBS) notebooks WORK=$$work && $(STEP) compare $$work
+
+measure: $(READY)
+	@$(PY) -m repro.cli.measure
+
+test: $(READY)
+	$(PY) -m pytest $(ARGS)
+
+lint: $(READY)
+	$(PY) -m ruff check .
+	$(PY) -m ruff format --check .
+	$(PY) -m mypy
+
+lab: $(READY)
+	$(PY) -m jupyterlab --notebook-dir=. notebooks
+
+clean:
+	rm -rf build
+
+# A notebook's request (.json) holds its traces and parameters, and its .d file the modules that it imports.
+ifdef WORK
+notebooks: $(patsubst %.json,%.done,$(sort $(wildcard $(WORK)/*/*.json)))
+	@:
+
+$(WORK)/%.done: $(WORK)/%.json notebooks/papers/%.ipynb $(wildcard data/published/*.csv) $(READY)
+	@$(STEP) run $<
+
+-include $(wildcard $(WORK)/*/*.d)
+endif

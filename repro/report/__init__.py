@@ -1,0 +1,1 @@
+"""From notebooks to figures, tables, claims and the page of results."""

@@ -1,0 +1,88 @@
+"""Merge what the notebooks saved into the files of figures/, and compare those with another run's."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from itertools import groupby, zip_longest
+from pathlib import Path
+
+from repro.errors import InputError
+from repro.report import markdown
+from repro.report.claims import EVIDENCE, Claim, as_csv, tally
+
+PAPERS = {"cpu_usage": "Rizvandi et al. 2012"}  # by campaign
+SECTION, CLAIMS = "section.md", "claims.json"  # in a notebook's folder, beside its figures and tables
+README_BLOCK = re.compile(r"(?s)(?<=<!-- verdicts: written by make reproduce -->\n).*?(?=<!-- end -->)")
+NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)")
+
+
+def read_claims(sections: Sequence[Path]) -> list[Claim]:
+    saved = [folder / CLAIMS for folder in sections if (folder / CLAIMS).exists()]
+    return [Claim(**row) for path in saved for row in json.loads(path.read_bytes())]
+
+
+def merge(sections: Sequence[Path]) -> dict[str, bytes]:
+    """The content of each file of results, from the notebooks' folders: CAMPAIGN/NOTEBOOK."""
+    claims = read_claims(sections)
+    merged = {"claims.csv": as_csv(claims).encode(), "RESULTS.md": _page(sections, claims).encode()}
+    for folder in sections:
+        for path in sorted([*folder.glob("*.png"), *folder.glob("*.csv")]):
+            if (name := f"{folder.parent.name}/{path.name}") in merged:
+                raise InputError(f"Two notebooks write {name}. Give each result its own name.")
+            merged[name] = path.read_bytes()
+    return merged
+
+
+def with_verdicts(readme: str, claims: Sequence[Claim]) -> str:
+    """The README, with the headline claims in its marked block."""
+    block = f"{tally(claims)}. The headline ones:\n\n{_verdicts([c for c in claims if c.headline])}\n"
+    return README_BLOCK.sub(lambda _: block, readme)
+
+
+def differences(fresh: Mapping[str, bytes], kept: Mapping[str, bytes]) -> list[str]:
+    """Where the kept files are out of date. Pictures need only exist, as their pixels vary by platform."""
+    found = [f"{name} is missing" for name in fresh.keys() - kept.keys()]
+    found += [f"{name} is made by no notebook" for name in kept.keys() - fresh.keys()]
+    for name in fresh.keys() & kept.keys():
+        if not name.endswith(".png"):
+            lines = (side[name].decode(errors="replace").splitlines() for side in (fresh, kept))
+            pairs = enumerate(zip_longest(*lines, fillvalue="(no line)"), start=1)
+            stale = (
+                f"{name}, line {n}:\n  kept:  {b}\n  fresh: {a}" for n, (a, b) in pairs if not _alike(a, b)
+            )
+            found += list(stale)[:1]
+    return sorted(found)
+
+
+def _alike(first: str, second: str) -> bool:
+    """Whether two lines differ by rounding at most: one unit in the last decimal place of a number."""
+    a, b = NUMBER.split(first), NUMBER.split(second)
+    if a[::2] != b[::2]:
+        return False
+    for x, y in zip(map(Decimal, a[1::2]), map(Decimal, b[1::2]), strict=True):
+        place = min(int(x.as_tuple().exponent), int(y.as_tuple().exponent))
+        if abs(x - y) > (Decimal(10) ** place if place else 0):
+            return False
+    return True
+
+
+def _verdicts(claims: Sequence[Claim]) -> str:
+    rows = [(c.claim, c.paper_value, c.our_value, c.evidence, c.verdict) for c in claims]
+    return markdown.table(["Claim", "Paper", "Ours", "Evidence", "Verdict"], rows)
+
+
+def _page(sections: Sequence[Path], claims: Sequence[Claim]) -> str:
+    kinds = [f"*{kind}* means {EVIDENCE[kind]}" for kind in dict.fromkeys(claim.evidence for claim in claims)]
+    parts = [
+        "# Results",
+        "`make reproduce` writes this page from the raw traces. It reports a replication: the published "
+        "method, on our own measurements. Each verdict is computed by a rule that was fixed before measuring. "
+        "The rule stands beside its claim further down, and in [claims.csv](claims.csv).",
+        f"Kinds of evidence: {'; '.join(kinds)}.",
+    ]
+    for campaign, folders in groupby(sections, key=lambda folder: folder.parent.name):
+        own = [claim for claim in claims if claim.paper == PAPERS[campaign]]
+        parts += [f"## {PAPERS[campaign]}", f"{tally(own)}.", _verdicts(own)]
+        parts += [(folder / SECTION).read_text(encoding="utf-8").strip() for folder in folders]
+    return "\n\n".join(parts) + "\n"
