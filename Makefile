@@ -1,23 +1,23 @@
-# Set these on the command line, as in `make reproduce TRACES=traces/quick`. See docs/make.md.
-PYTHON = python3
-JOBS = $(shell getconf _NPROCESSORS_ONLN)
-TRACES =
-PARAMS =
-SETTING = full
-OUT =
-SEED = 0
-CLOCK_GHZ =
-ARGS =
+# Set these as in `make reproduce TRACES=traces/quick`. See docs/make.md.
+PYTHON ?= python3
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+
+# A variable that the target does not read, such as a misspelt one, must not pass in silence.
+FOR_reproduce = TRACES PARAMS JOBS
+FOR_check = JOBS
+FOR_measure = SETTING OUT SEED CLOCK_GHZ
+FOR_test = ARGS
+FOR_notebooks = WORK
+KNOWN := $(sort PYTHON $(foreach goal,$(MAKECMDGOALS),$(FOR_$(goal))))
+GIVEN := $(foreach name,$(.VARIABLES),$(if $(findstring command line,$(origin $(name))),$(name)))
+UNKNOWN := $(filter-out $(KNOWN),$(GIVEN))
+$(if $(UNKNOWN),$(error Unknown variable $(UNKNOWN) for this target. Choose from: $(KNOWN)))
 
 # The user's text reaches Python through the environment, unexpanded, so no shell ever reads it.
-PASSED = TRACES PARAMS SETTING OUT SEED CLOCK_GHZ
+PASSED = TRACES PARAMS $(FOR_measure)
 $(foreach name,$(PASSED),$(eval export REPRO_$(name) := $$(value $(name))))
 unexport $(PASSED)
-
-KNOWN = $(PASSED) PYTHON JOBS ARGS
-GIVEN := $(foreach name,$(.VARIABLES),$(if $(findstring command line,$(origin $(name))),$(name)))
-UNKNOWN := $(filter-out $(KNOWN) WORK,$(GIVEN))
-$(if $(UNKNOWN),$(error Unknown variable $(UNKNOWN). Choose from: $(KNOWN). A notebook parameter goes in PARAMS))
+MAKEOVERRIDES =
 
 PY = .venv/bin/python
 READY = .venv/ready
@@ -38,7 +38,7 @@ setup: $(READY)
 
 $(READY): requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-		{ echo "Error: this needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12" >&2; exit 1; }
+		{ echo "Error: this needs Python 3.11 or newer. Name one, as in: make setup PYTHON=python3.12" >&2; exit 1; }
 	@echo "Installing the locked packages into .venv." >&2
 	@$(PYTHON) -m venv .venv
 	@$(PY) -m pip install --quiet --disable-pip-version-check --requirement requirements.lock >&2
@@ -46,11 +46,13 @@ $(READY): requirements.lock pyproject.toml
 	@touch $@
 
 reproduce: $(READY)
-	@work=$$($(STEP) prepare) && $(MAKE) -j$(JOBS) notebooks WORK=$$work && $(STEP) publish $$work
+	@work=$$($(STEP) prepare) && $(MAKE) -j$(JOBS) notebooks WORK=$$work
+	@$(STEP) publish
 
 check: $(READY)
 	@rm -rf build/check
-	@work=$$($(STEP) prepare build/check) && $(MAKE) -j$(JOBS) notebooks WORK=$$work && $(STEP) compare $$work
+	@work=$$(REPRO_TRACES= REPRO_PARAMS= $(STEP) prepare build/check) && $(MAKE) -j$(JOBS) notebooks WORK=$$work
+	@$(STEP) compare build/check
 
 measure: $(READY)
 	@$(PY) -m repro.cli.measure
@@ -70,7 +72,7 @@ clean:
 	rm -rf build
 
 # A notebook's request (.json) holds its traces and parameters, and its .d file the modules that it imports.
-ifdef WORK
+ifeq ($(MAKECMDGOALS),notebooks)
 notebooks: $(patsubst %.json,%.done,$(sort $(wildcard $(WORK)/*/*.json)))
 	@:
 

@@ -4,11 +4,13 @@ import os
 import random
 import time
 from collections.abc import Callable, Collection
+from itertools import pairwise
 from typing import NamedTuple
 
 import psutil
 
 INTERVAL_S = 0.025
+PAUSE_S = 1  # a longer gap between samples is no longer the scheduler's doing
 PROBE_WORK = random.Random(0).sample(range(1_000_000), 4_000)
 
 
@@ -62,6 +64,11 @@ class Sampler:
             if done:
                 return True
         return False
+
+    def paused(self) -> bool:
+        """Whether we were suspended since the start, as by Ctrl-Z, so that the times are not the job's."""
+        moments = [0, *(sample.t_s for sample in self.samples), time.perf_counter() - self._start]
+        return any(later - earlier > PAUSE_S for earlier, later in pairwise(moments))
 
     def _read(self) -> tuple[float, int, int]:
         cpu_s = cpu_seconds(self.process.pid)

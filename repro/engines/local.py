@@ -20,6 +20,7 @@ HADOOP_SETTINGS = {
     "mapreduce.task.io.sort.mb": 16,  # zeroing the default 100 MB in each mapper would swamp a small job
 }
 WARM_UP_TIMEOUT_S = 600
+ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,17 @@ class LocalHadoop:
 
     def run(self, setting: Setting, timeout_s: float) -> Outcome:
         """Run and sample one job. A job that fails or hangs is an outcome; a full disk is an OSError."""
+        for _ in range(ATTEMPTS):
+            if outcome := self._attempt(setting, timeout_s):
+                return outcome
+        raise ReproError(f"The sampler was held up in {ATTEMPTS} runs in a row. Resume on a quieter machine.")
+
+    def close(self) -> None:
+        self._stop()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _attempt(self, setting: Setting, timeout_s: float) -> Outcome | None:
+        """None if a pause of this process spoilt the measurement."""
         cores, source = first_cores(setting.cores), self.input(setting)
         size = source.stat().st_size
         jvm = self.jvm()
@@ -88,6 +100,11 @@ class LocalHadoop:
         jvm.send({**request, "conf": request_conf})
         ended = sampler.until(jvm.answered, timeout_s)
         reply = jvm.reply()
+        if sampler.paused():
+            if not reply.get("succeeded"):
+                self._stop()
+            return None
+        error: str | None
         if not ended:
             status, error = "killed", f"still running after {timeout_s:g} s"
         else:
@@ -100,10 +117,6 @@ class LocalHadoop:
         measured = {"map_end_s": round(reply["map_end_s"], 5), "peak_heap_bytes": reply["peak_heap_bytes"]}
         columns = {"status": "succeeded", "input_bytes": size, **measured}
         return Outcome(columns, sampler.samples, reply["counters"])
-
-    def close(self) -> None:
-        self._stop()
-        shutil.rmtree(self.scratch, ignore_errors=True)
 
     def _stop(self) -> None:
         jvm, self._jvm = self._jvm, None

@@ -88,7 +88,7 @@ def _engine(plan: Plan, folder: Path) -> LocalHadoop:
 
 
 def _begin(plan: Plan, folder: Path, engine: LocalHadoop, clock_hz: float | None) -> dict[str, Any]:
-    """Make the inputs and warm the JVM. Returns the record: a new one, or the stored one if it still holds."""
+    """Make the inputs and warm the JVM. Returns a new record, or the stored one if it still holds."""
     stored = read_record(folder) if (folder / RECORD).exists() else None
     if stored and stored["settings"].get("plan") != plan.digest():
         raise InputError(f"{folder} was begun with another setting or seed. Repeat those, or choose another.")
@@ -133,6 +133,8 @@ def _conditions(record: dict[str, Any]) -> dict[str, Any]:
         "CPU": record["hardware"]["cpu_model"],
         "clock": record["machines"][MACHINE]["clock_hz"],
         "input": record["input_sha256"],
+        **{name: record["settings"].get(name) for name in ("jvm_flags", "sample_interval_s", "timeout_s")},
+        "Hadoop configuration": record["settings"].get("hadoop"),
         **{f"version of {name}": value for name, value in record["versions"].items()},
     }
 

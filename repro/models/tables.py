@@ -9,7 +9,7 @@ import pandas as pd
 from repro.errors import InputError, choices
 
 USUAL_FEATURES = ["input_bytes", "mappers", "reducers", "nodes", "instance_type", "cpu_model"]
-NEVER_FEATURES = ["run_id", "job", "status", "runtime_s", "cpu_s", "cpu_cycles"]
+NEVER_FEATURES = ["row", "run_id", "job", "status", "runtime_s", "cpu_s", "cpu_cycles"]
 STATUSES = ["succeeded", "failed", "killed", "incomplete"]
 
 
@@ -41,7 +41,15 @@ def feature_table(table: pd.DataFrame, features: Sequence[str]) -> pd.DataFrame:
             raise InputError(f"{name} is blank in row {blank.idxmax()}. Fill it in, or drop that row.")
         if pd.api.types.is_numeric_dtype(table[name]):
             numbers(table[name], "Correct it, or drop that row.")
+        elif table[name].dtype != "category" and 0.5 <= _share_of_numbers(table[name]) < 1:
+            numbers(table[name], 'Most of its values are. Correct it, or use .astype("category") on it.')
     return table[list(features)]
+
+
+def _share_of_numbers(column: pd.Series) -> float:
+    """Of the distinct values; 0 unless several are numbers, since a lone "0" among names is a name."""
+    numeric = pd.to_numeric(column.drop_duplicates(), errors="coerce").notna()
+    return numeric.mean() if numeric.sum() > 1 else 0
 
 
 def usable_runs(runs: pd.DataFrame, target: str) -> pd.DataFrame:

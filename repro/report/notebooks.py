@@ -16,6 +16,7 @@ KERNEL_ENVIRONMENT = {
     "JUPYTER_PREFER_ENV_PATH": "1",  # this environment's Python, not a kernel that the user once registered
     "OMP_NUM_THREADS": "1",  # notebooks run side by side, and a sum must not depend on the number of cores
     "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONPATH": str(Path(__file__).parents[2]),  # this copy of the package, even if another is installed
 }
 
 

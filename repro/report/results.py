@@ -1,9 +1,9 @@
 """Merge what the notebooks saved into the files of figures/, and compare those with another run's."""
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
 from itertools import groupby, zip_longest
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from repro.report import markdown
 from repro.report.claims import EVIDENCE, Claim, as_csv, tally
 
 PAPERS = {"cpu_usage": "Rizvandi et al. 2012"}  # by campaign
-SECTION, CLAIMS = "section.md", "claims.json"  # in a notebook's folder, beside its figures and tables
+# In a notebook's folder, beside its figures and tables:
+SECTION, CLAIMS, CAVEAT = "section.md", "claims.json", "caveat.txt"
 README_BLOCK = re.compile(r"(?s)(?<=<!-- verdicts: written by make reproduce -->\n).*?(?=<!-- end -->)")
 NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)")
 
@@ -20,6 +21,11 @@ NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)")
 def read_claims(sections: Sequence[Path]) -> list[Claim]:
     saved = [folder / CLAIMS for folder in sections if (folder / CLAIMS).exists()]
     return [Claim(**row) for path in saved for row in json.loads(path.read_bytes())]
+
+
+def caveats(sections: Sequence[Path]) -> list[str]:
+    saved = [folder / CAVEAT for folder in sections]
+    return [path.read_text(encoding="utf-8") for path in saved if path.exists()]
 
 
 def merge(sections: Sequence[Path]) -> dict[str, bytes]:
@@ -43,7 +49,7 @@ def with_verdicts(readme: str, claims: Sequence[Claim]) -> str:
 def differences(fresh: Mapping[str, bytes], kept: Mapping[str, bytes]) -> list[str]:
     """Where the kept files are out of date. Pictures need only exist, as their pixels vary by platform."""
     found = [f"{name} is missing" for name in fresh.keys() - kept.keys()]
-    found += [f"{name} is made by no notebook" for name in kept.keys() - fresh.keys()]
+    found += [f"{name} is made by no notebook: delete it" for name in kept.keys() - fresh.keys()]
     for name in fresh.keys() & kept.keys():
         if not name.endswith(".png"):
             lines = (side[name].decode(errors="replace").splitlines() for side in (fresh, kept))
@@ -56,15 +62,12 @@ def differences(fresh: Mapping[str, bytes], kept: Mapping[str, bytes]) -> list[s
 
 
 def _alike(first: str, second: str) -> bool:
-    """Whether two lines differ by rounding at most: one unit in the last decimal place of a number."""
+    """Whether two lines differ by rounding at most: in the fourth digit of a number that is not a count."""
     a, b = NUMBER.split(first), NUMBER.split(second)
-    if a[::2] != b[::2]:
-        return False
-    for x, y in zip(map(Decimal, a[1::2]), map(Decimal, b[1::2]), strict=True):
-        place = min(int(x.as_tuple().exponent), int(y.as_tuple().exponent))
-        if abs(x - y) > (Decimal(10) ** place if place else 0):
-            return False
-    return True
+    return a[::2] == b[::2] and all(
+        x == y or ("." in x + y and math.isclose(float(x), float(y), rel_tol=1.001e-3))
+        for x, y in zip(a[1::2], b[1::2], strict=True)
+    )
 
 
 def _verdicts(claims: Sequence[Claim]) -> str:
@@ -77,8 +80,10 @@ def _page(sections: Sequence[Path], claims: Sequence[Claim]) -> str:
     parts = [
         "# Results",
         "`make reproduce` writes this page from the raw traces. It reports a replication: the published "
-        "method, on our own measurements. Each verdict is computed by a rule that was fixed before measuring. "
-        "The rule stands beside its claim further down, and in [claims.csv](claims.csv).",
+        "method, on our own measurements. Each verdict is computed by a rule, which stands beside its claim "
+        "further down and in [claims.csv](claims.csv). The rules that judge measurements were fixed after a "
+        "short pilot, and before the shipped campaign was measured.",
+        *(f"**{markdown.text(caveat)}**" for caveat in caveats(sections)),
         f"Kinds of evidence: {'; '.join(kinds)}.",
     ]
     for campaign, folders in groupby(sections, key=lambda folder: folder.parent.name):

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from repro import files
 from repro.report import markdown
 from repro.report.claims import VERDICTS, Claim, require_evidence
-from repro.report.results import CLAIMS, PAPERS, SECTION
+from repro.report.results import CAVEAT, CLAIMS, PAPERS, SECTION
 
 
 class Section:
@@ -31,6 +31,11 @@ class Section:
         self._add(text, text)
         display(Markdown(text))
 
+    def caveat(self, text: str) -> None:
+        """A warning to be read before the verdicts, on the page and in the terminal."""
+        files.replace(self.out / CAVEAT, text)
+        display(Markdown(f"**{markdown.text(text)}**"))
+
     def figure(
         self, name: str, figure: Figure, finding: str, *, runs: int, evidence: str = "measured"
     ) -> None:
@@ -45,7 +50,7 @@ class Section:
         figure.savefig(png, format="png", metadata={"Software": None})
         plt.close(figure)
         files.replace(self.out / f"{name}.png", png.getvalue())
-        self._add(name, f"![{markdown.text(title)}]({self.campaign}/{name}.png)")
+        self._add(f"{name}.png", f"![{markdown.text(title)}]({self.campaign}/{name}.png)")
         display(Image(png.getvalue(), alt=title))
 
     def table(self, name: str, table: pd.DataFrame, caption: str, *, evidence: str = "measured") -> None:
@@ -56,7 +61,8 @@ class Section:
             self.out / f"{name}.csv", flat.to_csv(index=False, float_format="%.4g", lineterminator="\n")
         )
         body = markdown.table(list(flat.columns), flat.itertuples(index=False))
-        self._add(name, f"{caption} Evidence: {evidence}. [CSV]({self.campaign}/{name}.csv)\n\n{body}")
+        link = f"[CSV]({self.campaign}/{name}.csv)"
+        self._add(f"{name}.csv", f"{caption} Evidence: {evidence}. {link}\n\n{body}")
         display(Markdown(f"{caption}\n\n{body}"))
 
     def claim(

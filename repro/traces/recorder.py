@@ -32,9 +32,10 @@ class Recorder:
         self.done = {row["run_id"]: row["status"] for row in csv.DictReader(map(bytes.decode, lines))}
         for path, header in ((self.samples, SAMPLE_COLUMNS), (self.counters, COUNTER_COLUMNS)):
             lines = self._whole_lines(path, header)
-            while len(lines) > 1 and lines[-1].partition(b",")[0].decode(errors="replace") not in self.done:
-                lines.pop()
-            self._cut(path, lines)
+            ids = [line.partition(b",")[0].decode(errors="replace") for line in lines[1:]]
+            if len(set(ids) - self.done.keys()) > 1:  # a stop can strand one run at most
+                raise InputError(f"{path} has more runs than {RUNS}, so this campaign cannot resume.")
+            self._cut(path, lines[: 1 + sum(run_id in self.done for run_id in ids)])
 
     def add(self, run: Mapping[str, Any], samples: Rows, counters: Rows) -> None:
         files.write_durably(self.samples, _as_csv(samples), "ab")

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from repro.errors import ReproError
@@ -13,23 +15,34 @@ from repro.errors import ReproError
 SOURCE = Path(__file__).parent / "java"
 
 
-def java() -> str | None:
-    """The java that Maven also uses: JAVA_HOME's, or else the first on PATH."""
+def java(tool: str = "java") -> str | None:
+    """A tool of the JDK that Maven also uses: JAVA_HOME's, or else the first on PATH."""
     home = os.environ.get("JAVA_HOME")
-    return shutil.which("java", path=str(Path(home, "bin")) if home else None)
+    return shutil.which(tool, path=str(Path(home, "bin")) if home else None)
 
 
+@cache
 def why_unavailable() -> str | None:
     """Why this machine cannot run the Hadoop jobs, if it cannot."""
     if sys.platform != "linux":
         return "Measuring needs Linux, to pin cores and read the JVM's CPU clock. Use a Linux VM or WSL."
-    tools = {"a JDK (17 or newer)": java(), "Maven": shutil.which("mvn")}
-    if missing := [name for name, path in tools.items() if not path]:
+    if len(os.sched_getaffinity(0)) < 2:
+        return "Measuring needs two cores, and only one can be used here."
+    tools = {"a JDK (17 or newer)": java() and _jdk_version() >= 17, "Maven": shutil.which("mvn")}
+    if missing := [name for name, found in tools.items() if not found]:
         return (
             f"Measuring needs {' and '.join(missing)}, not found on PATH or in JAVA_HOME. "
             "On Debian, install default-jdk-headless and maven; with conda, use environment.yml."
         )
     return None
+
+
+def _jdk_version() -> int:
+    """The compiler's major version, or 0 if there is none."""
+    javac = java("javac")
+    done = javac and subprocess.run([javac, "-version"], capture_output=True, text=True, check=False)
+    found = re.search(r"javac (\d+)", done.stdout) if done else None
+    return int(found[1]) if found else 0
 
 
 def source_digest() -> str:
@@ -41,12 +54,12 @@ def build() -> Path:
     """The folder, in the user's cache, with the compiled `classes` and their `dependency` jars."""
     if reason := why_unavailable():
         raise ReproError(reason)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "mapreduce-repro"
-    built = cache / f"jobs-{source_digest()}"
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "mapreduce-repro"
+    built = home / f"jobs-{source_digest()}"
     if not built.exists():
         print("Building the Hadoop jobs with Maven (first time only).", file=sys.stderr)
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as folder:
+        home.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=home) as folder:
             shutil.copytree(SOURCE, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("target"))
             _maven(folder)
             if not built.exists():  # another process may have built it meanwhile

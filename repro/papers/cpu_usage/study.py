@@ -79,4 +79,6 @@ def listed(values: pd.Series, form: str = "{:.1f}%") -> str:
 
 def span(values: pd.Series, form: str = "{:.1f}%") -> str:
     """Such as "1.6% to 2.3%"."""
+    if values.isna().all():
+        return "unknown"
     return " to ".join(dict.fromkeys(form.format(value) for value in (values.min(), values.max())))
