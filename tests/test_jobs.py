@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import threading
+import time
 from collections import Counter, defaultdict
 
 import psutil
@@ -130,6 +131,21 @@ def test_a_jvm_that_dies_during_a_job_is_a_failed_run(engine, monkeypatch):
 
     monkeypatch.setattr(jvm, "send", send_then_kill)
     assert engine.run(Setting("wordcount", 2, 32, 32), timeout_s=120).columns["status"] == "failed"
+
+
+@hadoop
+def test_a_run_during_which_we_were_suspended_is_made_again(engine, monkeypatch):
+    jvm, jobs = engine.jvm(), []
+    send = jvm.send
+
+    def send_then_pause(request):
+        send(request)
+        jobs.extend([request] if request else [])
+        time.sleep(1.2 if request and len(jobs) == 1 else 0)
+
+    monkeypatch.setattr(jvm, "send", send_then_pause)
+    outcome = engine.run(Setting("wordcount", 0.5, 2, 2), timeout_s=120)
+    assert (len(jobs), outcome.columns["status"]) == (2, "succeeded")
 
 
 @hadoop

@@ -1,0 +1,156 @@
+"""Campaigns of real Hadoop jobs: stopped, resumed and refused."""
+
+import errno
+import fcntl
+import os
+import re
+import shutil
+import signal
+import time
+from dataclasses import replace
+
+import pandas as pd
+import psutil
+import pytest
+from checkout import ROOT, Checkout
+
+from repro import InputError, files
+from repro.engines.local import HADOOP_SETTINGS, Setting
+from repro.measure import cpu_usage, host
+from repro.measure.campaign import measure
+from repro.measure.plan import Plan, Run
+from repro.traces.reader import read_traces
+
+pytestmark = pytest.mark.hadoop
+
+SMALL = Setting("terasort", 0.1, 2, 2)
+FAILING = Setting("wordcount", 0.0001, 200, 1)  # fewer bytes than mappers
+PLAN = Plan("test", {}, {f"r{n}": Run("grid", n, SMALL) for n in (1, 2, 3)}, warm_up=[SMALL])
+
+
+def jvms_in(folder):
+    found = psutil.process_iter(["name", "cwd"])
+    return [p for p in found if p.info["name"] == "java" and (p.info["cwd"] or "").startswith(str(folder))]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_a_tiny_campaign_survives_three_stops_and_goes_through_to_the_figures(tmp_path):
+    checkout, command = Checkout(tmp_path), ["measure", "SETTING=tiny", "OUT=my traces"]
+    table = tmp_path / "my traces/cpu_usage/runs.csv"
+    saved = b"\n"
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+        make, enough = checkout.start(*command), saved.count(b"\n") + 3
+        wait_until(
+            lambda m=make, n=enough: m.poll() or (table.exists() and table.read_bytes().count(b"\n") >= n)
+        )
+        assert len(jvms_in(tmp_path)) == 1, make.communicate()[0]
+        os.killpg(make.pid, stop)
+        said = make.communicate()[0]
+        assert stop == signal.SIGKILL or ("repeat the command to resume" in said and "Traceback" not in said)
+        wait_until(lambda: not jvms_in(tmp_path))
+        saved = table.read_bytes().rpartition(b"\n")[0] + b"\n"
+    assert "unfinished" in checkout.make("reproduce", "TRACES=my traces", fails=True)
+
+    planned = list(cpu_usage.plan("tiny").runs)
+    assert f"{len(planned)} succeeded" in checkout.make(*command)
+    assert table.read_bytes().startswith(saved)
+    assert list(read_traces(table.parent).runs["run_id"]) == planned
+    assert not jvms_in(tmp_path)
+    assert "never overwritten" in checkout.make(*command, fails=True)
+
+    said = checkout.make("reproduce", "TRACES=my traces")
+    figures = tmp_path / re.search(r"Read (build/\S+)/RESULTS\.md", said)[1]
+    assert "tiny setting" in said
+    assert not re.search(r"\bnan\b", (figures / "RESULTS.md").read_text())
+    for number in range(1, 7):
+        (picture,) = figures.glob(f"cpu_usage/fig{number}*.png")
+        assert picture.read_bytes().startswith(b"\x89PNG")
+    ours, shipped = (
+        pd.read_csv(folder / "cpu_usage/table1_accuracy.csv") for folder in (figures, ROOT / "figures")
+    )
+    assert (ours["mape_pct"] > 0).all()
+    assert not ours["mape_pct"].equals(shipped["mape_pct"])
+
+
+@pytest.fixture
+def stopped_by_a_full_disk(tmp_path, monkeypatch):
+    write = files.write_durably
+
+    def until_full(path, data, mode="wb"):
+        if path.name == "runs.csv" and data.startswith(b"r2,"):
+            write(path, data[:10], mode)
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, data, mode)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(files, "write_durably", until_full)
+        measure(PLAN, tmp_path)
+    return tmp_path
+
+
+def test_after_a_full_disk_it_resumes_but_only_as_it_began(stopped_by_a_full_disk, monkeypatch):
+    folder = stopped_by_a_full_disk
+    first = (folder / "runs.csv").read_text().splitlines()[1]
+    assert not jvms_in(folder)
+    with pytest.raises(InputError, match="another setting or seed"):
+        measure(replace(PLAN, seed=1), folder)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="another CPU"):
+        patch.setattr(host, "hardware", lambda: {"cpu_model": "other"})
+        measure(PLAN, folder)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="another Hadoop configuration"):
+        patch.setitem(HADOOP_SETTINGS, "mapreduce.task.io.sort.mb", 8)
+        measure(PLAN, folder)
+    assert measure(PLAN, folder) == dict.fromkeys(PLAN.runs, "succeeded")
+    assert (folder / "runs.csv").read_text().splitlines()[1] == first
+    assert list(read_traces(folder).runs["run_id"]) == ["r1", "r2", "r3"]
+
+
+def test_a_job_that_fails_as_the_disk_fills_is_not_a_failed_run(tmp_path, monkeypatch):
+    usage, free = shutil.disk_usage(tmp_path), iter([10**10, 10**10, 1000])  # warm-up, before and after
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=next(free)))
+    with pytest.raises(OSError, match="No space"):
+        measure(replace(PLAN, runs={"r1": Run("grid", 1, FAILING)}), tmp_path)
+    assert pd.read_csv(tmp_path / "runs.csv").empty
+
+
+@pytest.mark.parametrize(
+    ("setting", "timeout_s", "status"), [(FAILING, 120, "failed"), (SMALL, 0.001, "killed")]
+)
+def test_a_failed_or_hung_job_is_recorded_with_blank_totals(tmp_path, setting, timeout_s, status):
+    measure(replace(PLAN, runs={"r1": Run("grid", 1, setting)}, timeout_s=timeout_s), tmp_path)
+    for runs in (pd.read_csv(tmp_path / "runs.csv"), read_traces(tmp_path).runs):
+        assert list(runs["status"]) == [status]
+        assert runs[["runtime_s", "cpu_s", "cpu_cycles"]].isna().all(axis=None)
+        assert runs["error"].notna().all()
+
+
+def test_a_folder_of_other_files_is_left_alone(tmp_path):
+    (tmp_path / "runs.csv").write_text("mine")
+    with pytest.raises(InputError, match="holds other files"):
+        measure(PLAN, tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_two_campaigns_cannot_share_a_folder(tmp_path):
+    handle = os.open(tmp_path, os.O_RDONLY)
+    fcntl.flock(handle, fcntl.LOCK_EX)
+    with pytest.raises(InputError, match="Another campaign"):
+        measure(PLAN, tmp_path)
+    os.close(handle)
+
+
+@pytest.mark.parametrize(
+    ("argument", "cause"),
+    [("OUT=data", "shipped traces"), ("SEED=x", 'SEED is "x"'), ("CLOCK_GHZ=2600", "in gigahertz")],
+)
+def test_make_measure_names_a_mistake_and_keeps_the_shipped_traces(tmp_path, argument, cause):
+    checkout = Checkout(tmp_path)
+    before = checkout.files("data")
+    assert cause in checkout.make("measure", "SETTING=tiny", argument, fails=True)
+    assert checkout.files("data") == before

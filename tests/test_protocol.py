@@ -1,0 +1,43 @@
+from collections import Counter
+from itertools import product
+
+import pytest
+
+from repro import InputError
+from repro.measure.cpu_usage import plan
+
+GRID = set(product([4, 8, 12, 16, 20, 24, 28, 32], repeat=2))
+
+
+def settings(part, job, seed=0):
+    return [r.setting for r in plan("full", seed).runs.values() if (r.part, r.setting.job) == (part, job)]
+
+
+@pytest.mark.parametrize("job", ["wordcount", "exim", "terasort"])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_full_plan_is_the_papers_protocol(job, seed):
+    grid, unseen = (
+        Counter((s.mappers, s.reducers) for s in settings(p, job, seed)) for p in ("grid", "unseen")
+    )
+    assert grid == dict.fromkeys(GRID, 10)
+    assert list(unseen.values()) == [10] * 30
+    assert not GRID & unseen.keys()
+    assert all(4 <= count <= 32 for tasks in unseen for count in tasks)
+
+
+def test_sizes_span_16_times_and_the_law_is_tested_on_others():
+    sizes, others = ({s.input_mb for s in settings(part, "exim")} for part in ("scaling", "unseen_size"))
+    assert (len(sizes), max(sizes) / min(sizes)) == (5, 16)
+    assert not sizes & others
+    assert {s.cores for s in settings("cores", "exim")} == {1, 2}
+
+
+def test_runs_are_shuffled_by_the_seed():
+    assert plan("full", 1).digest() == plan("full", 1).digest() != plan("full", 2).digest()
+    first = list(plan("full").runs.values())[:300]
+    assert len({(run.part, run.setting.job) for run in first}) >= 10
+
+
+def test_a_misspelt_setting_is_named():
+    with pytest.raises(InputError, match='Did you mean "quick"'):
+        plan("quik")
