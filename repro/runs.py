@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,7 @@ from repro.models.tables import STATUSES
 TEXT = ["run_id", "job", "status", "instance_type", "cpu_model"]
 AMOUNTS = ["runtime_s", "cpu_s", "cpu_cycles", "input_bytes", "mappers", "reducers", "nodes"]
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
 SAVE_AS = "Save it as CSV in UTF-8, with commas between values and decimal points in numbers."
 
 
@@ -23,6 +25,8 @@ def read_runs(path: str | Path) -> pd.DataFrame:
     its values are numbers, and text otherwise.
     """
     (line, header), *body = _rows(Path(path)).items()
+    if not any(row[-1] for row in [header, *dict(body).values()]):  # a comma at the end of every line
+        header, body = header[:-1], [(number, row[:-1]) for number, row in body]
     names = [name.lower() if name.lower() in TEXT + AMOUNTS else name for name in header]
     if names[0] == "":  # the index, as pandas and R save it
         names[0] = "row"
@@ -37,6 +41,13 @@ def read_runs(path: str | Path) -> pd.DataFrame:
             raise InputError(
                 f"{path}, line {number}: {len(row)} values, but the header on line {line} names {len(names)} "
                 f"columns. {SAVE_AS}"
+            )
+    firsts = {number: next(filter(None, row)) for number, row in body}
+    counts = Counter(firsts.values())  # a job may be called "sum", but then it has more runs than one
+    for number, label in firsts.items():
+        if counts[label] == 1 and TOTAL.fullmatch(label):
+            raise InputError(
+                f'{path}, line {number}: "{label}" looks like a summary, not a run. Delete that row.'
             )
     table = pd.DataFrame([row for _, row in body], [number for number, _ in body], names, dtype=object)
     return pd.DataFrame({name: _typed(path, table[name]) for name in names}).reset_index(drop=True)

@@ -21,7 +21,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.filterwarnings("error", "ignore:Left out")
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run_and_print(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     exec("\n".join(examples(page)), {})

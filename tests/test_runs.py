@@ -18,6 +18,7 @@ def read(tmp_path, content):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "\n" + CLEAN.replace("\n0", "\n,,,,,\n0") + "\n\n",
         CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",\n"),
         CLEAN.replace("status,runtime_s", "Status,RUNTIME_S").replace("failed", "FAILED"),
     ],
 )
@@ -51,6 +52,7 @@ def test_an_index_saved_by_pandas_is_no_feature(tmp_path):
         (CLEAN.replace("1.5", "inf"), 'line 2: runtime_s is "inf"'),
         (CLEAN.replace("1.5", "-1"), "negative"),
         (CLEAN.replace("1.5", "1,5"), "line 2: 7 values"),
+        (CLEAN + "Total,,,1.5,12,\n", 'line 4: "Total" looks like a summary'),
         (CLEAN[:-4], "line 3: 4 values"),
         (CLEAN.replace("failed", "lost"), 'line 3: status is "lost"'),
         (CLEAN.replace("note", "Job"), "a different name for each column"),
