@@ -1,4 +1,4 @@
-"""The diagrams of Rizvandi et al. 2012 (Figures 1 and 2), drawn anew."""
+"""The papers' diagrams, drawn anew from their text."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -93,3 +93,20 @@ def cpu_trace(ax: Axes, samples: pd.DataFrame, map_end_s: float) -> None:
         ylim=(0, 1.2 * busy.max()),
     )
     ax.legend(ncols=2, loc="upper right")
+
+
+def architecture(ax: Axes) -> None:
+    """U-CHAMPION's parts, as section 3 of Pettijohn et al. 2014 describes them."""
+    history = box(ax, 0, 1, "Past runs of\nbenchmark jobs")
+    modeler = box(ax, 1.2, 1, "Modeler (offline)\nan SVR for each job", BLUE)
+    job = box(ax, 0, 0, "A new job\nand its input")
+    profile = box(ax, 1.2, 0, "Light profiling\na sample, on two CPU models")
+    estimator = box(ax, 2.5, 0.5, "Estimator\nUV decomposition of\njobs × configurations", BLUE)
+    optimizer = box(ax, 3.75, 0.5, "Optimizer\nparameters, cluster\nsize and CPU model", BLUE)
+    cluster = box(ax, 5, 1, "Run the job on\nthe cluster", ORANGE)
+    swap = box(ax, 5, 0, "Launch VMs; swap slow\nones where it pays", ORANGE)
+    for path in ((history, modeler, estimator), (job, profile, estimator, optimizer, swap, cluster)):
+        for start, end in pairwise(path):
+            arrow(ax, start, end)
+    ax.set(xlim=(-0.5, 5.6), ylim=(-0.35, 1.35))
+    ax.set_axis_off()

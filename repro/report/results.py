@@ -11,7 +11,7 @@ from repro.errors import InputError
 from repro.report import markdown
 from repro.report.claims import EVIDENCE, Claim, as_csv, tally
 
-PAPERS = {"cpu_usage": "Rizvandi et al. 2012"}  # by campaign
+PAPERS = {"cpu_usage": "Rizvandi et al. 2012", "uchampion": "Pettijohn et al. 2014"}  # by folder
 # In a notebook's folder, beside its figures and tables:
 SECTION, CLAIMS, CAVEAT = "section.md", "claims.json", "caveat.txt"
 README_BLOCK = re.compile(r"(?s)(?<=<!-- verdicts: written by make reproduce -->\n).*?(?=<!-- end -->)")

@@ -37,11 +37,12 @@ class Section:
         display(Markdown(f"**{markdown.text(text)}**"))
 
     def figure(
-        self, name: str, figure: Figure, finding: str, *, runs: int, evidence: str = "measured"
+        self, name: str, figure: Figure, finding: str, *, runs: int = 0, evidence: str = "measured"
     ) -> None:
-        """Save a figure with its finding as the title, and its evidence in the footer."""
+        """Save a figure with its finding as the title, and its evidence and any runs in the footer."""
         require_evidence(evidence)
-        self.diagram(name, figure, finding, f"Evidence: {evidence}, {runs:,} run{'' if runs == 1 else 's'}.")
+        count = f", {runs:,} run{'' if runs == 1 else 's'}" if runs else ""
+        self.diagram(name, figure, finding, f"Evidence: {evidence}{count}.")
 
     def diagram(self, name: str, figure: Figure, title: str, footer: str = "Diagram, no data.") -> None:
         figure.suptitle(textwrap.fill(title, 105), x=0.008, ha="left", fontsize=12, fontweight="bold")

@@ -1,0 +1,1 @@
+"""U-CHAMPION (Pettijohn et al. 2014)."""

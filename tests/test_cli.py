@@ -1,0 +1,88 @@
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from checkout import ROOT
+
+from repro.cli.main import main
+
+OPTIONS = {
+    "fleet": "slow=1",
+    "shares": "fast=50%,slow=0.5",
+    "speeds": "fast=2,slow=1",
+    "price": 1,
+    "hours": 10,
+}
+
+
+@pytest.fixture
+def reacquire(capsys, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(**changes):
+        options = {**OPTIONS, "billing": "hour", "boot_s": 0, **changes}
+        main(["reacquire", *(f"--{name.replace('_', '-')}={value}" for name, value in options.items())])
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_plan_as_json_is_the_one_worked_by_hand(reacquire):
+    plan = json.loads(reacquire(format="json"))
+    assert (plan["keep"], plan["replace"], plan["accept"]) == ({}, {"slow": 1}, ["fast"])
+    assert [plan[key] for key in ("launches", "cost_usd", "saving_usd", "payback_hours")] == pytest.approx(
+        [2, 7, 3, 4]
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "why"),
+    [
+        ({"hours": 2}, "pays only from about 4.0 hours"),
+        ({"fleet": "fast=3"}, "no launches can speed this fleet up"),
+        ({"shares": "fast=0,slow=1"}, "no launches can speed this fleet up"),
+        ({"max_launches": 0}, "no launches within the cap"),
+        ({"hours": 5}, "lost when the bill is rounded up"),
+    ],
+)
+def test_keeping_everything_comes_with_its_reason(reacquire, changes, why):
+    assert why in reacquire(**changes)
+    assert "Infinity" not in reacquire(format="json", **changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"shares": "fast=0.5,slow=0.4"}, "add up to 0.9, not 1"),
+        ({"shares": "fast=50,slow=50"}, "0.25 or 25%"),
+        ({"shares": "fast=1.5,slow=-0.5"}, "share of slow must be"),
+        ({"shares": "fast=nan,slow=1"}, "share of fast must be"),
+        ({"shares": "fast=1"}, "slow has a speed but no share"),
+        ({"shares": "fast=0,5,slow=0,5"}, '--shares has "5"'),
+        ({"speeds": "fast=2,slow=0"}, "speed of slow must be a number above 0"),
+        ({"speeds": "fast=30%,slow=1"}, '--speeds has "fast=30%"'),
+        ({"fleet": "slwo=1"}, '"slwo" is in the fleet but has no speed. Did you mean "slow"'),
+        ({"fleet": "slow=1,slow=2"}, "names slow twice"),
+        ({"fleet": "slow=1.5"}, "whole number"),
+        ({"fleet": "slow=0"}, "1 to 10,000 nodes"),
+        ({"price": -1}, "price must be a number above 0"),
+        ({"hours": "inf"}, "hours of work must be"),
+        ({"max_launches": -1}, "cap on launches"),
+    ],
+)
+def test_impossible_input_gets_a_sentence_and_no_number(reacquire, capsys, changes, cause):
+    with pytest.raises(SystemExit, match=re.escape(cause)):
+        reacquire(**changes)
+    assert not capsys.readouterr().out
+
+
+def test_the_installed_command_prints_what_the_docs_show():
+    page = (ROOT / "docs/reacquire.md").read_text()
+    command, shown = re.search(r"(?s)```sh\n\.venv/bin/(repro .*?)```\n\n```text\n(.*?)```", page).groups()
+    name, *arguments = shlex.split(command.replace("\\\n", ""))
+    done = subprocess.run([Path(sys.executable).parent / name, *arguments], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == (shown, "")
