@@ -6,13 +6,20 @@ from typing import TYPE_CHECKING, Any
 from repro.errors import InputError, ReproError
 
 if TYPE_CHECKING:
-    from repro.models.fitted import Fitted, fit
+    from repro.models.fitted import Fitted
+    from repro.models.fitting import fit
+    from repro.plan.recommend import recommend
     from repro.runs import read_runs
 
-__all__ = ["Fitted", "InputError", "ReproError", "fit", "read_runs"]
+__all__ = ["Fitted", "InputError", "ReproError", "fit", "read_runs", "recommend"]
 
 # Imported on first use, so that a command that needs no pandas does not wait for it.
-_MODULES = {"Fitted": "models.fitted", "fit": "models.fitted", "read_runs": "runs"}
+_MODULES = {
+    "Fitted": "models.fitted",
+    "fit": "models.fitting",
+    "read_runs": "runs",
+    "recommend": "plan.recommend",
+}
 
 
 def __getattr__(name: str) -> Any:

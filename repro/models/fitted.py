@@ -1,85 +1,46 @@
-"""`fit`, and the fitted model that it returns."""
+"""A fitted model: its predictions, their uncertainty, and its error on held-out settings."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
-from sklearn.model_selection import GroupKFold, cross_val_predict
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.model_selection import GroupKFold
 
 from repro.errors import InputError, choices
 from repro.models import metrics
-from repro.models.quadratic import Quadratic
-from repro.models.tables import default_features, feature_table, numbers, usable_runs
+from repro.models.per_job import PerJob
+from repro.models.tables import feature_table, numbers
 
-MODELS = {"constant": DummyRegressor, "quadratic": Quadratic}
 FOLDS = 10
-
-
-def fit(
-    runs: pd.DataFrame,
-    target: str,
-    features: Sequence[str] | None = None,
-    *,
-    model: Any = "quadratic",
-    seed: int = 0,
-) -> "Fitted":
-    """Learn `target` from `features` on the succeeded runs, with a warning that counts any left out.
-
-    `model` is "quadratic", "constant" (the mean) or a scikit-learn regressor, which is copied.
-    `seed` deals the settings into folds for cross-validation.
-    """
-    if not isinstance(runs, pd.DataFrame):
-        raise InputError(
-            f"runs must be a table, not {type(runs).__name__}. Read a file with repro.read_runs."
-        )
-    usable = usable_runs(runs, target)
-    if features is None:
-        features = default_features(usable, target)
-    features = [features] if isinstance(features, str) else list(features)
-    if not features or target in features or len(set(features)) < len(features):
-        raise InputError(f"Name at least one feature, each once, and not the target {target} itself.")
-    if "job" in usable and "job" not in features and (jobs := usable["job"].nunique()) > 1:
-        warnings.warn(f"These runs of {jobs} different jobs are fitted as one. Select one job.", stacklevel=2)
-    X, y = feature_table(usable, features), numbers(usable[target], "")
-    name = model if isinstance(model, str) else type(model).__name__
-    return Fitted(name, _estimator(model, X).fit(X, y), X, pd.Series(y, X.index, name=target), seed)
-
-
-def _estimator(model: Any, X: pd.DataFrame) -> Any:
-    if isinstance(model, str):
-        if model not in MODELS:
-            raise InputError(f'There is no model "{model}". {choices(model, MODELS)}')
-        return MODELS[model]()
-    if isinstance(model, type) or not all(hasattr(model, name) for name in ("fit", "predict", "get_params")):
-        raise InputError(f"model must be a name or a scikit-learn regressor such as Ridge(), not {model!r}.")
-    categories = list(X.select_dtypes(exclude=["number", "bool"]))
-    if not categories or isinstance(model, Quadratic | Pipeline):  # a pipeline does its own encoding
-        return clone(model)
-    one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    return make_pipeline(
-        make_column_transformer((one_hot, categories), remainder="passthrough"), clone(model)
-    )
+MEASURES = {"mape": metrics.mape, "pred25": metrics.pred, "rmse": metrics.rmse, "r2": metrics.r2}
 
 
 class Fitted:
     """A model of `target` given `features`, made by `fit`. `estimator` is the scikit-learn one inside.
 
     `configs` is a table, a list of dicts or one dict. Outside the measured range of a numeric feature
-    the model extrapolates, with a warning. A category that no run had is an error.
+    the model extrapolates, with a warning. A job or category that no run had is an error.
     """
 
-    def __init__(self, name: str, estimator: Any, X: pd.DataFrame, y: pd.Series, seed: int) -> None:
-        self.estimator, self.target, self.features = estimator, y.name, list(X.columns)
-        self._name, self._X, self._y, self._seed = name, X, y, seed
-        self._settings = X.groupby(self.features, observed=True, sort=False).ngroup()
+    def __init__(
+        self,
+        name: str,
+        estimator: Any,
+        X: pd.DataFrame,
+        y: pd.Series,
+        features: list[str],
+        job: str | None,
+        seed: int,
+    ) -> None:
+        self.estimator, self.target, self.features = estimator, y.name, features
+        self._name, self._X, self._y, self._job, self._seed = name, X, y, job, seed
+        self._keys = features if job is None else [job, *features]
+        self._settings = X.groupby(self._keys, observed=True, sort=False).ngroup()
 
     def predict(self, configs: Any) -> np.ndarray:
         """The expected target of each configuration."""
@@ -94,31 +55,38 @@ class Fitted:
         if hasattr(self.estimator, "interval"):
             return self.estimator.interval(X, level, of)
         if of == "mean":
-            raise InputError(f'The {self._name} model has no interval of the mean. Use model="quadratic".')
-        # The rank that covers a new residual with at least this chance, as in conformal prediction.
-        rank = int(np.ceil(level * (len(self._y) + 1) - 1e-9))
-        if rank > len(self._y):
-            raise InputError(f"{len(self._y)} runs are too few for a {level:.0%} interval. Lower the level.")
-        width = np.sort(np.abs(self._y - self._held_out))[rank - 1]
-        return self.estimator.predict(X)[:, None] + [-width, width]
+            raise InputError("Only the quadratic model of one job has an interval of the mean.")
+        # The rank that covers a new miss with at least this chance, as in conformal prediction.
+        rank = max(1, int(np.ceil(level * (len(self._misses) + 1) - 1e-9)))
+        if rank > len(self._misses):
+            raise InputError(
+                f"{len(self._misses)} runs are too few for a {level:.0%} interval. Lower the level."
+            )
+        predicted, miss = self.estimator.predict(X)[:, None], self._misses[rank - 1] * np.array([-1, 1])
+        return predicted * np.exp(miss) if self._relative else predicted + self._units(X)[:, None] * miss
+
+    def chance_below(self, configs: Any, limit: float) -> np.ndarray:
+        """The chance that one new run of each configuration stays under the limit."""
+        X = self._configs(configs)
+        if hasattr(self.estimator, "chance_below"):
+            return self.estimator.chance_below(X, limit)
+        margin = self._miss(X, limit, self.estimator.predict(X))
+        within = np.searchsorted(self._misses, np.abs(margin), side="right") / (len(self._misses) + 1)
+        return 0.5 + np.sign(margin) * within / 2
 
     def coefficients(self, level: float = 0.95) -> pd.DataFrame:
         """Each term's coefficient, standard error, confidence interval (low, high) and p-value."""
         _require_level(level)
         if not hasattr(self.estimator, "coefficients"):
-            raise InputError(f'The {self._name} model has no table of coefficients. Use model="quadratic".')
+            raise InputError("This model has no table of coefficients. The quadratic of one job has.")
         return self.estimator.coefficients(level)
 
     def cross_validate(self) -> pd.DataFrame:
-        """Errors of the model and of the mean on held-out settings. Repeats are held out together."""
-        predictions = {"model": self._held_out, "mean": self._cross_predict(DummyRegressor())}
-        measures = {"mape": metrics.mape, "pred25": metrics.pred, "rmse": metrics.rmse, "r2": metrics.r2}
-        return pd.DataFrame(
-            {
-                key: {of: measure(self._y, p) for of, p in predictions.items()}
-                for key, measure in measures.items()
-            }
-        )
+        """Errors of the model and of (each job's) mean on held-out settings, with their repeats."""
+        mean = DummyRegressor() if self._job is None else PerJob(DummyRegressor(), self._job)
+        table = pd.DataFrame({"model": self._held_out, "mean": self._cross_predict(mean)}).dropna()
+        actual = self._y[table.index]
+        return pd.DataFrame({key: {of: f(actual, table[of]) for of in table} for key, f in MEASURES.items()})
 
     def summary(self) -> str:
         """The model, and its cross-validated error beside that of the mean."""
@@ -132,37 +100,88 @@ class Fitted:
         head = f"{self._name} model from {len(self._y)} runs at {self._settings.nunique()} settings"
         if hasattr(self.estimator, "formula"):
             return f"{head}\n{self.target} = {self.estimator.formula()}"
-        return f"{head}\n{self.target} from {', '.join(map(str, self.features))}"
+        return f"{head}\n{self.target} from {', '.join(map(str, self._keys))}"
+
+    @property
+    def _relative(self) -> bool:
+        """A model of logarithms misses by a factor, and the others by an amount."""
+        return getattr(self.estimator, "log_", False)
+
+    def _units(self, X: pd.DataFrame) -> np.ndarray:
+        """Each row's job's mean size, so that a short job's interval does not take on a long job's misses."""
+        if self._job is None:
+            return np.ones(len(X))
+        sizes = self._y.abs().groupby(self._X[self._job], observed=True).mean()
+        return sizes.replace(0, 1).loc[X[self._job]].to_numpy()
+
+    def _miss(self, X: pd.DataFrame, actual: Any, predicted: Any) -> np.ndarray:
+        if self._relative:
+            return np.log(np.maximum(actual, 1e-300) / predicted)
+        return (actual - predicted) / self._units(X)
 
     @cached_property
-    def _held_out(self) -> np.ndarray:
+    def _held_out(self) -> pd.Series:
         return self._cross_predict(self.estimator)
 
-    def _cross_predict(self, estimator: Any) -> np.ndarray:
+    @cached_property
+    def _misses(self) -> np.ndarray:
+        return np.sort(pd.Series(self._miss(self._X, self._y, self._held_out)).abs().dropna())
+
+    def _cross_predict(self, estimator: Any) -> pd.Series:
+        """NaN for a run that cannot be predicted once it is held out, such as a job's only one."""
         if (count := self._settings.nunique()) < 2:
             raise InputError("Cross-validation needs at least 2 distinct settings.")
         folds = GroupKFold(min(FOLDS, count), shuffle=True, random_state=self._seed)
-        try:
-            return cross_val_predict(estimator, self._X, self._y, groups=self._settings, cv=folds)
-        except InputError as error:
-            raise InputError(f"Too few settings to cross-validate. With some held out: {error}") from None
+        predicted = pd.Series(np.nan, self._y.index)
+        for train, test in folds.split(self._X, groups=self._settings):
+            try:
+                model, X = clone(estimator).fit(self._X.iloc[train], self._y.iloc[train]), self._X.iloc[test]
+            except InputError as error:
+                raise InputError(f"Too few settings to cross-validate. With some held out: {error}") from None
+            if len(X := X[model.knows(X)] if hasattr(model, "knows") else X):
+                predicted[X.index] = model.predict(X[self._keys])
+        if predicted.isna().all():
+            raise InputError("Too few settings to cross-validate: none can be predicted from the others.")
+        return predicted
 
     def _configs(self, configs: Any) -> pd.DataFrame:
         if isinstance(configs, dict | pd.Series) and all(np.isscalar(v) for v in dict(configs).values()):
             configs = [dict(configs)]
-        X = feature_table(pd.DataFrame(configs), self.features).copy()
+        X = feature_table(pd.DataFrame(configs), self._keys).copy()
         if X.empty:
             raise InputError("There are no configurations to predict.")
-        for name, seen in self._X.items():
-            if pd.api.types.is_numeric_dtype(seen):
+        for name in self.features:
+            if _is_amount(self._X[name]):
                 X[name] = numbers(X[name], "It was a number in the runs.")
-                if not X[name].between(seen.min(), seen.max()).all():
-                    message = f"{name} is outside its measured range, {seen.min():g} to {seen.max():g}."
+        if self._job is not None:
+            _require_seen(X[self._job], self._X[self._job], "No run", "Profile that job first. ")
+        for asked, seen, which in self._by_teacher(X):
+            for name in self.features:
+                if not _is_amount(seen[name]):
+                    _require_seen(asked[name], seen[name], f"No run{which}")
+                elif not asked[name].between(low := seen[name].min(), high := seen[name].max()).all():
+                    message = f"{name} is outside its measured range{which}, {low:g} to {high:g}."
                     warnings.warn(f"{message} The prediction is an extrapolation.", stacklevel=3)
-            elif not hasattr(self.estimator, "formula") and not (known := X[name].isin(seen)).all():
-                value = X[name][~known].iloc[0]
-                raise InputError(f'No run had {name} "{value}". {choices(value, seen.unique())}')
         return X
+
+    def _by_teacher(self, X: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, pd.DataFrame, str]]:
+        """Configurations, with the runs that they are predicted from: all, or those of one job."""
+        if not hasattr(self.estimator, "matches_"):
+            yield X, self._X, ""
+            return
+        for job, asked in X.groupby(self._job, observed=True):
+            teacher = self.estimator.matches_.get(job, job)
+            yield asked, self._X[self._X[self._job] == teacher], f" of {teacher}"
+
+
+def _is_amount(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+
+
+def _require_seen(asked: pd.Series, seen: pd.Series, no_run: str, mend: str = "") -> None:
+    if not (known := asked.isin(seen)).all():
+        value = asked[~known].iloc[0]
+        raise InputError(f'{no_run} had {asked.name} "{value}". {mend}{choices(value, seen.unique())}')
 
 
 def _require_level(level: float) -> None:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import stats
 from sklearn.base import BaseEstimator, RegressorMixin
 from statsmodels.regression.linear_model import OLS
 
@@ -52,6 +53,13 @@ class Quadratic(RegressorMixin, BaseEstimator):
         """The prediction interval of one new run, or with of="mean" the confidence interval of the mean."""
         self._require_residuals()
         return self.results_.get_prediction(self._design(X)).conf_int(obs=of == "run", alpha=1 - level)
+
+    def chance_below(self, X: pd.DataFrame, limit: float) -> np.ndarray:
+        self._require_residuals()
+        prediction = self.results_.get_prediction(self._design(X))
+        return stats.t.cdf(
+            limit, self.results_.df_resid, prediction.predicted_mean, prediction.se_obs + 1e-300
+        )
 
     def coefficients(self, level: float) -> pd.DataFrame:
         """Each term's coefficient, with its standard error, confidence interval and p-value."""

@@ -8,7 +8,8 @@ import pandas as pd
 
 from repro.errors import InputError
 from repro.models import metrics
-from repro.models.fitted import Fitted, fit
+from repro.models.fitted import Fitted
+from repro.models.fitting import fit
 from repro.papers.cpu_usage.study import TASKS
 
 CONFIGURATION = ["job", "input_mb", *TASKS]
