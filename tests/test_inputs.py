@@ -15,7 +15,7 @@ def generated(tmp_path, job, size=300_000, seed=0):
 def test_input_depends_on_the_seed_alone_and_fills_its_size(tmp_path, job):
     first, again, other = (generated(tmp_path, job, 50_000, seed) for seed in (1, 1, 2))
     assert first == again != other
-    assert 49_500 < len(first) <= 50_000
+    assert 48_000 < len(first) <= 50_000
 
 
 def test_words_follow_zipfs_law(tmp_path):

@@ -4,6 +4,8 @@ import contextlib
 import os
 import re
 import signal
+import struct
+import subprocess
 import threading
 import time
 from collections import Counter, defaultdict
@@ -13,6 +15,7 @@ import pytest
 
 from repro.engines.local import LocalHadoop, Setting, wrong_tasks
 from repro.errors import ReproError
+from repro.workloads.build import java
 
 hadoop = pytest.mark.hadoop
 
@@ -24,11 +27,11 @@ def engine(tmp_path_factory):
         yield engine
 
 
-def parts_written(engine, setting):
+def parts_written(engine, setting, count=None):
     outcome = engine.run(setting, timeout_s=120)
     assert outcome.columns["status"] == "succeeded", outcome.columns
-    parts = [path.read_bytes() for path in sorted(engine.output.glob("part-r-*"))]
-    assert len(parts) == setting.reducers
+    parts = [path.read_bytes() for path in sorted(engine.output.glob("part-*"))]
+    assert len(parts) == (count or setting.reducers)
     return parts
 
 
@@ -60,6 +63,63 @@ def test_exim_puts_each_messages_lines_together(engine):
     order = dict.fromkeys(message for message, _ in written)
     assert order.keys() == expected.keys()
     assert written == [[message, line] for message in order for line in sorted(expected[message])]
+
+
+@hadoop
+def test_grep_counts_the_matches_and_puts_the_most_frequent_first(engine):
+    setting = Setting("grep", 0.5, mappers=5, reducers=3)
+    (part,) = parts_written(engine, setting, count=1)
+    written = [(match, int(count)) for count, match in map(bytes.split, part.splitlines())]
+    assert sorted(written) == sorted(
+        Counter(re.findall(rb"t[a-z]*e", engine.input(setting).read_bytes())).items()
+    )
+    assert written == sorted(written, key=lambda pair: -pair[1])
+
+
+@hadoop
+def test_the_inverted_index_lists_each_words_documents(engine):
+    setting, expected = Setting("invertedindex", 0.5, mappers=5, reducers=3), defaultdict(list)
+    for document, *words in map(bytes.split, engine.input(setting).read_bytes().splitlines()):
+        for word in set(words):
+            expected[word].append(document)
+    lines = b"".join(parts_written(engine, setting)).splitlines()
+    assert sorted(lines) == sorted(word + b"\t" + b" ".join(found) for word, found in expected.items())
+
+
+def sequence_file_payload(data):
+    """The keys and values of an uncompressed SequenceFile of BytesWritable, joined."""
+    header = b"SEQ\x06" + b'"org.apache.hadoop.io.BytesWritable' * 2 + bytes(6)
+    assert data.startswith(header)
+    at, payload = len(header) + 16, b""  # past the sync marker
+    while at < len(data):
+        record, key = struct.unpack_from(">ii", data, at)
+        if record == -1:  # another sync marker
+            at += 20
+        else:
+            payload += data[at + 12 : at + 8 + key] + data[at + 12 + key : at + 8 + record]
+            at += 8 + record
+    assert at == len(data)
+    return payload
+
+
+@hadoop
+def test_randomwriter_writes_its_share_of_random_bytes_in_each_mapper(engine):
+    parts = parts_written(engine, Setting("randomwriter", 2, mappers=4, reducers=0), count=4)
+    payloads = [sequence_file_payload(part) for part in parts]
+    for payload in payloads:
+        assert 500_000 <= len(payload) < 500_000 + 21_000  # the last record, of 21 kB at most, may overshoot
+        assert max(Counter(payload).values()) < 1.2 * len(payload) / 256
+    assert len(set(payloads)) == 4
+
+
+@hadoop
+def test_a_job_leaves_no_metrics_behind_in_the_jvm(engine):
+    parts_written(engine, Setting("wordcount", 0.5, 2, 32))
+    engine.jvm().reset()
+    command = [java("jcmd"), str(engine.jvm().process.pid), "GC.class_histogram"]
+    objects = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "java.lang.String" in objects
+    assert not re.search(r"\.ShuffleClientMetrics\s", objects)
 
 
 @hadoop

@@ -12,7 +12,7 @@ from typing import Any
 from repro.collect.sampler import Sample, Sampler
 from repro.engines.jvm import HOME, Jvm
 from repro.errors import ReproError
-from repro.workloads.inputs import write_input
+from repro.workloads.inputs import WITHOUT_INPUT, write_input
 
 JVM_FLAGS = ["-XX:+UseSerialGC", "-Xms2g", "-Xmx2g", "-Xmn1g", "-XX:+AlwaysPreTouch"]
 HADOOP_SETTINGS = {
@@ -25,7 +25,10 @@ ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Setting:
-    """Everything that is chosen about a run. The job gets one task slot for each core."""
+    """Everything that is chosen about a run. The job gets one task slot for each core.
+
+    RandomWriter takes 0 reducers, and its `input_mb` is what it writes.
+    """
 
     job: str
     input_mb: float
@@ -88,7 +91,7 @@ class LocalHadoop:
     def _attempt(self, setting: Setting, timeout_s: float) -> Outcome | None:
         """None if a pause of this process spoilt the measurement."""
         cores, source = first_cores(setting.cores), self.input(setting)
-        size = source.stat().st_size
+        size = round(setting.input_mb * 1e6) if setting.job in WITHOUT_INPUT else source.stat().st_size
         jvm = self.jvm()
         shutil.rmtree(self.work, ignore_errors=True)
         self._require_room(size)
@@ -136,6 +139,8 @@ class LocalHadoop:
             "mapreduce.jobtracker.staging.root.dir": f"{HOME}/work/staging",
             "mapreduce.input.fileinputformat.split.minsize": split_bytes,
             "mapreduce.input.fileinputformat.split.maxsize": split_bytes,
+            "repro.mappers": setting.mappers,  # this and the next are for RandomWriter
+            "mapreduce.randomwriter.bytespermap": split_bytes,
             "mapreduce.job.reduces": setting.reducers,
             "mapreduce.local.map.tasks.maximum": setting.cores,
             "mapreduce.local.reduce.tasks.maximum": setting.cores,

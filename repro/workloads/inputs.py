@@ -38,6 +38,13 @@ def text(rng: random.Random) -> Iterator[bytes]:
         yield (" ".join(words(rng.randint(4, 20))) + "\n").encode()
 
 
+def documents(rng: random.Random) -> Iterator[bytes]:
+    """A document on each line: its name, a tab, and ten lines' worth of prose."""
+    lines = text(rng)
+    for number in count():
+        yield b"doc%07d\t%b\n" % (number, b" ".join(next(lines).strip() for _ in range(10)))
+
+
 def tera_records(rng: random.Random) -> Iterator[bytes]:
     """100-byte records laid out as TeraGen's: a random 10-byte key, the row number, and filler."""
     for row in count():
@@ -96,13 +103,20 @@ def _base62(number: int, width: int) -> str:
     return "".join(BASE62[number // 62**place % 62] for place in reversed(range(width)))
 
 
-GENERATORS = {"wordcount": text, "exim": exim_mainlog, "terasort": tera_records}
+GENERATORS = {
+    "wordcount": text,
+    "exim": exim_mainlog,
+    "terasort": tera_records,
+    "grep": text,
+    "invertedindex": documents,
+}
+WITHOUT_INPUT = {"randomwriter"}
 
 
 def write_input(job: str, path: Path, size_bytes: int, seed: int) -> None:
-    """As many whole records of the job's input as fit in the size."""
+    """As many whole records of the job's input as fit in the size; an empty file if it reads none."""
     with path.open("wb") as file:
-        for record in GENERATORS[job](random.Random(seed)):
+        for record in () if job in WITHOUT_INPUT else GENERATORS[job](random.Random(seed)):
             size_bytes -= len(record)
             if size_bytes < 0:
                 break

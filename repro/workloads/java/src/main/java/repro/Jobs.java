@@ -1,14 +1,28 @@
 package repro;
 
+import java.io.IOException;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.examples.RandomWriter;
 import org.apache.hadoop.examples.WordCount;
 import org.apache.hadoop.examples.terasort.TeraInputFormat;
 import org.apache.hadoop.examples.terasort.TeraOutputFormat;
 import org.apache.hadoop.examples.terasort.TeraSort;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.io.BytesWritable;
 import org.apache.hadoop.io.IntWritable;
+import org.apache.hadoop.io.LongWritable;
 import org.apache.hadoop.io.Text;
 import org.apache.hadoop.mapreduce.Job;
+import org.apache.hadoop.mapreduce.Mapper;
 import org.apache.hadoop.mapreduce.Partitioner;
+import org.apache.hadoop.mapreduce.lib.input.FileInputFormat;
+import org.apache.hadoop.mapreduce.lib.input.KeyValueTextInputFormat;
+import org.apache.hadoop.mapreduce.lib.input.SequenceFileInputFormat;
+import org.apache.hadoop.mapreduce.lib.map.InverseMapper;
+import org.apache.hadoop.mapreduce.lib.map.RegexMapper;
+import org.apache.hadoop.mapreduce.lib.output.FileOutputFormat;
+import org.apache.hadoop.mapreduce.lib.output.SequenceFileOutputFormat;
+import org.apache.hadoop.mapreduce.lib.reduce.LongSumReducer;
 
 /**
  * The benchmark jobs by name. The main methods of Apache's examples exit the JVM or hide their Job,
@@ -25,6 +39,9 @@ final class Jobs {
       case "wordcount" -> wordCount(job);
       case "exim" -> exim(job);
       case "terasort" -> teraSort(job);
+      case "grep" -> grep(job);
+      case "invertedindex" -> invertedIndex(job);
+      case "randomwriter" -> randomWriter(job);
       default -> throw new IllegalArgumentException("There is no job named " + name);
     }
   }
@@ -39,6 +56,46 @@ final class Jobs {
   private static void exim(Job job) {
     job.setMapperClass(EximMainlog.ByMessage.class);
     job.setReducerClass(EximMainlog.Transaction.class);
+  }
+
+  /** The first of Grep's two jobs, which counts the matches. */
+  private static void grep(Job job) {
+    job.getConfiguration().set(RegexMapper.PATTERN, "t[a-z]*e");
+    job.setMapperClass(RegexMapper.class);
+    job.setCombinerClass(LongSumReducer.class);
+    job.setReducerClass(LongSumReducer.class);
+    job.setOutputValueClass(LongWritable.class);
+    job.setOutputFormatClass(SequenceFileOutputFormat.class);
+    FileOutputFormat.setOutputPath(job, FileOutputFormat.getOutputPath(job).suffix("-counts"));
+  }
+
+  /** Grep's second job, which puts the matches in one file, the most frequent first. */
+  static Job grepSort(Configuration conf, Path output) throws IOException {
+    Job job = Job.getInstance(conf, "grep-sort");
+    FileInputFormat.setInputPaths(job, output.suffix("-counts"));
+    FileOutputFormat.setOutputPath(job, output);
+    job.setInputFormatClass(SequenceFileInputFormat.class);
+    job.setMapperClass(InverseMapper.class);
+    job.setSortComparatorClass(LongWritable.DecreasingComparator.class);
+    job.setNumReduceTasks(1);
+    return job;
+  }
+
+  private static void invertedIndex(Job job) {
+    job.setInputFormatClass(KeyValueTextInputFormat.class);
+    job.setMapperClass(InvertedIndex.Words.class);
+    job.setReducerClass(InvertedIndex.Postings.class);
+  }
+
+  /** It has no input and no reducers, and its mapper is not public. */
+  private static void randomWriter(Job job) throws ClassNotFoundException {
+    String mapper = RandomWriter.class.getName() + "$RandomMapper";
+    job.setInputFormatClass(RandomSplits.class);
+    job.setMapperClass(Class.forName(mapper).asSubclass(Mapper.class));
+    job.setNumReduceTasks(0);
+    job.setOutputKeyClass(BytesWritable.class);
+    job.setOutputValueClass(BytesWritable.class);
+    job.setOutputFormatClass(SequenceFileOutputFormat.class);
   }
 
   private static void teraSort(Job job) throws Throwable {

@@ -9,7 +9,6 @@ import java.lang.management.ManagementFactory;
 import java.lang.management.MemoryPoolMXBean;
 import java.lang.management.MemoryType;
 import java.nio.charset.StandardCharsets;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
@@ -23,6 +22,7 @@ import org.apache.hadoop.mapreduce.CounterGroup;
 import org.apache.hadoop.mapreduce.Job;
 import org.apache.hadoop.mapreduce.lib.input.FileInputFormat;
 import org.apache.hadoop.mapreduce.lib.output.FileOutputFormat;
+import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 import org.apache.hadoop.util.VersionInfo;
 
 /**
@@ -64,6 +64,9 @@ public final class Runner {
   /** Every job starts from an empty heap, so none pays for the garbage of the one before. */
   private static Map<String, Object> reset() {
     FileSystem.clearStatistics(); // Hadoop's byte counts are kept for the whole JVM.
+    // Each reduce task registers metrics under a random name and leaves them, until two names collide.
+    DefaultMetricsSystem.shutdown();
+    DefaultMetricsSystem.initialize("JobTracker");
     System.gc();
     HEAP.forEach(MemoryPoolMXBean::resetPeakUsage);
     String java = System.getProperty("java.vm.name") + " " + System.getProperty("java.version");
@@ -71,36 +74,46 @@ public final class Runner {
   }
 
   private static Map<String, Object> run(Request request, long start) throws Throwable {
+    Map<String, Long> counters = new TreeMap<>();
+    Path output = new Path(request.output());
+    Job job = Job.getInstance(configuration(request));
+    FileInputFormat.setInputPaths(job, new Path(request.input()));
+    FileOutputFormat.setOutputPath(job, output);
+    Jobs.define(request.job(), job);
+    Tasks.watch(job);
+    boolean succeeded = complete(job, "", counters);
+    Tasks.firstReducerNanos.compareAndSet(null, System.nanoTime()); // A job with no reducers is all map.
+    if (succeeded && request.job().equals("grep")) {
+      succeeded = complete(Jobs.grepSort(configuration(request), output), "Sort.", counters);
+    }
+    return Map.of(
+        "succeeded", succeeded,
+        "map_end_s", (Tasks.firstReducerNanos.get() - start) / 1e9,
+        "peak_heap_bytes", HEAP.stream().mapToLong(p -> p.getPeakUsage().getUsed()).sum(),
+        "counters", counters);
+  }
+
+  private static Configuration configuration(Request request) {
     Configuration conf = new Configuration();
     conf.set("fs.file.impl", NioFileSystem.class.getName());
     request.conf().forEach(conf::set);
-    try (Job job = Job.getInstance(conf)) {
-      FileInputFormat.setInputPaths(job, new Path(request.input()));
-      FileOutputFormat.setOutputPath(job, new Path(request.output()));
-      Jobs.define(request.job(), job);
-      Tasks.watch(job);
+    return conf;
+  }
+
+  /** Runs the job to its end, and adds its counters under the prefix. */
+  private static boolean complete(Job job, String prefix, Map<String, Long> counters) throws Exception {
+    try (job) {
       job.submit();
       while (!job.isComplete()) {
         Thread.sleep(2);
       }
-      Map<String, Object> reply = new HashMap<>();
-      Long mapEnd = Tasks.firstReducerNanos.get();
-      reply.put("map_end_s", mapEnd == null ? null : (mapEnd - start) / 1e9);
-      reply.put("succeeded", job.isSuccessful());
-      reply.put("peak_heap_bytes", HEAP.stream().mapToLong(p -> p.getPeakUsage().getUsed()).sum());
-      reply.put("counters", counters(job));
-      return reply;
-    }
-  }
-
-  private static Map<String, Long> counters(Job job) throws IOException {
-    Map<String, Long> values = new TreeMap<>();
-    for (CounterGroup group : job.getCounters()) {
-      String name = group.getName().substring(group.getName().lastIndexOf('.') + 1);
-      for (Counter counter : group) {
-        values.put(name + "." + counter.getName(), counter.getValue());
+      for (CounterGroup group : job.getCounters()) {
+        String name = group.getName().substring(group.getName().lastIndexOf('.') + 1);
+        for (Counter counter : group) {
+          counters.put(prefix + name + "." + counter.getName(), counter.getValue());
+        }
       }
+      return job.isSuccessful();
     }
-    return values;
   }
 }
