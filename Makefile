@@ -7,6 +7,7 @@ FOR_reproduce = TRACES PARAMS JOBS
 FOR_check = JOBS
 FOR_measure = SETTING OUT SEED CLOCK_GHZ
 FOR_test = ARGS
+FOR_lab = ARGS
 FOR_notebooks = WORK
 KNOWN := $(sort PYTHON $(foreach goal,$(MAKECMDGOALS),$(FOR_$(goal))))
 GIVEN := $(foreach name,$(.VARIABLES),$(if $(findstring command line,$(origin $(name))),$(name)))
@@ -66,7 +67,7 @@ lint: $(READY)
 	$(PY) -m mypy
 
 lab: $(READY)
-	$(PY) -m jupyterlab --notebook-dir=. notebooks
+	$(PY) -m jupyterlab --LabApp.default_url=/lab/tree/notebooks/papers $(ARGS)
 
 clean:
 	rm -rf build
