@@ -80,6 +80,21 @@ def test_impossible_input_gets_a_sentence_and_no_number(reacquire, capsys, chang
     assert not capsys.readouterr().out
 
 
+def test_a_signal_that_comes_twice_does_not_cut_the_clean_up_short():
+    program = """
+import signal
+from repro.cli.exits import plainly
+with plainly():
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    finally:
+        signal.raise_signal(signal.SIGTERM)
+        print("cleaned up")
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "cleaned up\n", "\nStopped.\n")
+
+
 def test_the_installed_command_prints_what_the_docs_show():
     page = (ROOT / "docs/reacquire.md").read_text()
     command, shown = re.search(r"(?s)```sh\n\.venv/bin/(repro .*?)```\n\n```text\n(.*?)```", page).groups()

@@ -3,17 +3,30 @@
 import contextlib
 import signal
 import sys
+import time
 from collections.abc import Iterator
 
 from repro.errors import ReproError
+
+CLEAN_UP_S = (
+    5  # make passes a signal on, so it can come twice, and the second must not cut the clean-up short
+)
 
 
 @contextlib.contextmanager
 def plainly(after_a_stop: str = "") -> Iterator[None]:
     """Run a command. Being told to end works as Ctrl-C does, so that it cleans up."""
-    for name in (signal.SIGTERM, signal.SIGHUP):
+    quiet_until = 0.0
+
+    def stop(*_: object) -> None:
+        nonlocal quiet_until
+        if time.monotonic() >= quiet_until:
+            quiet_until = time.monotonic() + CLEAN_UP_S
+            raise KeyboardInterrupt
+
+    for name in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(name) != signal.SIG_IGN:  # as under nohup
-            signal.signal(name, signal.default_int_handler)
+            signal.signal(name, stop)
     try:
         yield
     except ReproError as error:
