@@ -105,7 +105,8 @@ def test_a_planted_cost_of_spilling_shows_as_too_low_a_prediction():
     counters = pd.DataFrame(
         {"TaskCounter.SPILLED_RECORDS": 2 + spilling, "TaskCounter.MAP_OUTPUT_RECORDS": 1}
     )
-    table = effects.errors_by_spilling(runs, counters.set_index(runs["run_id"])).loc["exim"]
+    added = effects.predict_unseen_sizes(runs)["added"]
+    table = effects.errors_by_spilling(added, runs, counters.set_index(runs["run_id"])).loc["exim"]
     assert table["mean_error_pct"].to_dict() == pytest.approx({False: 0, True: -20}, abs=1e-6)
 
 

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 
 from repro.errors import ReproError
 
-CLEAN_UP_S = (
-    5  # make passes a signal on, so it can come twice, and the second must not cut the clean-up short
-)
+# make passes a signal on, so it can come twice, and the second must not cut the clean-up short.
+CLEAN_UP_S = 5
 
 
 @contextlib.contextmanager

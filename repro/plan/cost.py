@@ -13,8 +13,7 @@ BILLING = {"second": (1, 60), "hour": (3600, 3600)}
 
 def billed_hours(seconds: ArrayLike, billing: str) -> np.ndarray:
     """The hours charged for a VM that runs this long."""
-    if billing not in BILLING:
-        raise InputError(f'There is no billing by "{billing}". {choices(billing, BILLING)}')
+    require_billing(billing)
     require_amount("A duration", seconds)
     step, minimum = BILLING[billing]
     steps = np.ceil(np.asarray(seconds, dtype=float) / step * (1 - 1e-12))  # a float's last bit buys no hour
@@ -46,6 +45,11 @@ def payback_hours(overhead_usd: float, usd_per_hour: float, time_saved: float) -
     """Hours of work, at the old speed, after which saving this share of the time has repaid the overhead."""
     saved_per_hour = usd_per_hour * time_saved
     return overhead_usd / saved_per_hour if saved_per_hour > 0 else math.inf
+
+
+def require_billing(billing: str) -> None:
+    if billing not in BILLING:
+        raise InputError(f'There is no billing by "{billing}". {choices(billing, BILLING)}')
 
 
 def require_amount(what: str, values: ArrayLike, *, above_zero: bool = False) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from repro.errors import InputError, choices
-from repro.plan.cost import job_cost, require_amount
+from repro.plan.cost import job_cost, require_amount, require_billing
 
 ROUNDING = 0.01  # how far from 1 the shares of a printed table may add up
 RAREST = 1e-4
@@ -77,7 +77,7 @@ class Terms:
         require_amount("The boot time", self.boot_s)
         require_amount("The cap on launches", self.max_launches or 0)
         require_amount("The number of launches at once", self.at_once, above_zero=True)
-        self.usd_per_launch()
+        require_billing(self.billing)
 
     def most_launches(self) -> float:
         """The cap, or as many as can boot before the work is done."""

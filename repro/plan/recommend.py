@@ -8,7 +8,7 @@ import pandas as pd
 from repro.errors import InputError, choices
 from repro.models.fitted import Fitted
 from repro.models.tables import feature_table, numbers
-from repro.plan.cost import billed_hours, job_cost, require_amount
+from repro.plan.cost import job_cost, require_amount, require_billing
 
 PRICE = "cluster_usd_per_hour"
 ORDER = {"cheapest": ["cost_usd", "predicted_s"], "fastest": ["predicted_s", "cost_usd"]}
@@ -33,7 +33,7 @@ def recommend(
         raise InputError(f"recommend needs a model of runtime_s, and this one predicts {fitted.target}.")
     if deadline_s is not None:
         require_amount("The deadline", deadline_s, above_zero=True)
-    billed_hours(0, billing)
+    require_billing(billing)
     table = pd.DataFrame(candidates).copy()
     table["predicted_s"] = fitted.predict(table)
     if (impossible := table["predicted_s"] <= 0).any():

@@ -10,9 +10,11 @@ from repro.errors import InputError
 from repro.models import metrics
 from repro.models.fitted import Fitted
 from repro.models.fitting import fit
+from repro.models.quadratic import Quadratic
 from repro.papers.cpu_usage.study import TASKS
 
 CONFIGURATION = ["job", "input_mb", *TASKS]
+MODELS = {"mean": "constant", "quadratic": "quadratic", "with M × R": Quadratic(interactions=True)}
 
 
 def per_job(table: pd.DataFrame, measure: Callable[[pd.DataFrame], Any]) -> Any:
@@ -55,6 +57,13 @@ def unseen_mape_pct(runs: pd.DataFrame, *, single_runs: bool = False, **options:
     """The whole experiment in one call. `options` are those of `fit_grid`."""
     predictions = predict(fit_grid(runs, **options), runs[runs["part"] == "unseen"])
     return mape_pct(predictions if single_runs else means(predictions))
+
+
+def compare_models(runs: pd.DataFrame, **options: Any) -> pd.DataFrame:
+    """`unseen_mape_pct` of each of MODELS, side by side."""
+    return pd.DataFrame(
+        {name: unseen_mape_pct(runs, model=model, **options) for name, model in MODELS.items()}
+    )
 
 
 def scores(predictions: pd.DataFrame) -> pd.DataFrame:

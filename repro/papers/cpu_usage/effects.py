@@ -80,13 +80,13 @@ def predict_unseen_sizes(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {way: accuracy.means(table.assign(predicted=values)) for way, values in ways.items()}
 
 
-def errors_by_spilling(runs: pd.DataFrame, counters: pd.DataFrame) -> pd.DataFrame:
+def errors_by_spilling(predictions: pd.DataFrame, runs: pd.DataFrame, counters: pd.DataFrame) -> pd.DataFrame:
     """The signed error at unseen sizes, apart for configurations that spill over 10% more than the line saw."""
     per_record = counters["TaskCounter.SPILLED_RECORDS"] / counters["TaskCounter.MAP_OUTPUT_RECORDS"]
     runs = runs.assign(spills=runs["run_id"].map(per_record))
     seen = per_job(runs[runs["part"] == "scaling"], lambda rows: rows["spills"].max())
     spills = runs[runs["part"] == "unseen_size"].groupby(CONFIGURATION, observed=True)["spills"].mean()
-    table = predict_unseen_sizes(runs)["added"].join(spills, on=CONFIGURATION)
+    table = predictions.join(spills, on=CONFIGURATION)
     table["spills_more"] = table["spills"] > 1.1 * seen.loc[table["job"]].to_numpy()
     table["error_pct"] = 100 * (table["predicted"] / table["actual"] - 1)
     return table.groupby(["job", "spills_more"], observed=True)["error_pct"].agg(
