@@ -5,7 +5,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # A variable that the target does not read, such as a misspelt one, must not pass in silence.
 FOR_reproduce = TRACES PARAMS JOBS
 FOR_check = JOBS
-FOR_measure = SETTING OUT SEED CLOCK_GHZ
+FOR_measure = CAMPAIGN SETTING OUT SEED CLOCK_GHZ
 FOR_test = ARGS
 FOR_lab = ARGS
 FOR_notebooks = WORK
@@ -28,7 +28,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 help:
 	@echo "make reproduce   regenerate figures/ from data/, and print the verdicts  [TRACES=folder PARAMS='seed=1']"
-	@echo "make measure     measure fresh traces; needs a JDK and Maven  [SETTING=full|quick|tiny OUT=folder]"
+	@echo "make measure     measure fresh traces; needs a JDK and Maven  [CAMPAIGN=cpu_usage|uchampion SETTING=full|quick|tiny]"
 	@echo "make lab         open the notebooks in JupyterLab"
 	@echo "make test        run the tests  [ARGS='-k metrics']"
 	@echo "make check       fail if figures/ or the README differs from a fresh run"

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from repro.cli.exits import plainly
-from repro.errors import InputError, ReproError
+from repro.errors import InputError, ReproError, choices
 from repro.workloads.build import why_unavailable
 
 
@@ -22,14 +22,17 @@ def number(variable: str) -> float | None:
 def main() -> None:
     if reason := why_unavailable():
         raise ReproError(reason)
-    from repro.measure import campaign, cpu_usage  # these import modules that only Linux has
+    from repro.measure import campaign, cpu_usage, uchampion  # these import modules that only Linux has
 
     setting, seed, ghz = os.environ.get("REPRO_SETTING") or "full", number("SEED") or 0.0, number("CLOCK_GHZ")
     if not seed.is_integer():
         raise InputError(f"SEED must be a whole number, not {seed}.")
     if ghz is not None and not 0.1 <= ghz <= 10:
         raise InputError(f"CLOCK_GHZ is in gigahertz, such as 2.5, not {ghz:g}.")
-    plan = cpu_usage.plan(setting, int(seed))
+    plans = {"cpu_usage": cpu_usage.plan, "uchampion": uchampion.plan}
+    if (name := os.environ.get("REPRO_CAMPAIGN") or "cpu_usage") not in plans:
+        raise InputError(f'There is no campaign "{name}". {choices(name, plans)}')
+    plan = plans[name](setting, int(seed))
     out = Path(os.environ.get("REPRO_OUT") or f"traces/{setting}").expanduser()
     if out.resolve().is_relative_to(Path("data").resolve()):
         raise InputError(f"{out} is in data/, which holds the shipped traces. Choose another OUT=folder.")

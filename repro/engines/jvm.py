@@ -32,7 +32,7 @@ class Jvm:
 
     def __init__(self, folder: Path, flags: Sequence[str]) -> None:
         built = build()
-        self.log = folder / "jvm.log"
+        self.log = folder / "jvm.log"  # JVMs share it, since only one runs a job at a time
         command = [
             *(str(java()), *flags, *QUIET, f"-Duser.dir={HOME}"),
             *("-cp", f"{built}/classes:{built}/dependency/*", "repro.Runner"),

@@ -1,40 +1,21 @@
-"""Real Hadoop MapReduce jobs on this machine, in one warm JVM, sampled as they run."""
+"""Real Hadoop MapReduce jobs on this machine, in a warm JVM for each CPU class, sampled as they run."""
 
 import errno
-import math
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from repro.collect.sampler import Sample, Sampler
 from repro.engines.jvm import HOME, Jvm
+from repro.engines.setting import Setting, hadoop_conf, jvm_flags
 from repro.errors import ReproError
 from repro.workloads.inputs import WITHOUT_INPUT, write_input
 
-JVM_FLAGS = ["-XX:+UseSerialGC", "-Xms2g", "-Xmx2g", "-Xmn1g", "-XX:+AlwaysPreTouch"]
-HADOOP_SETTINGS = {
-    "mapreduce.framework.name": "local",
-    "mapreduce.task.io.sort.mb": 16,  # zeroing the default 100 MB in each mapper would swamp a small job
-}
 WARM_UP_TIMEOUT_S = 600
 ATTEMPTS = 3
-
-
-@dataclass(frozen=True)
-class Setting:
-    """Everything that is chosen about a run. The job gets one task slot for each core.
-
-    RandomWriter takes 0 reducers, and its `input_mb` is what it writes.
-    """
-
-    job: str
-    input_mb: float
-    mappers: int
-    reducers: int
-    cores: int = 2
 
 
 @dataclass
@@ -54,7 +35,7 @@ class LocalHadoop:
         self.work = self.scratch / "work"
         self.output = self.work / "output"
         self.warm_up_samples: list[Sample] = []
-        self._jvm: Jvm | None = None
+        self._jvms: dict[str | None, Jvm] = {}
         self.close()  # whatever a killed campaign left
         self.scratch.mkdir(parents=True)
 
@@ -65,17 +46,17 @@ class LocalHadoop:
             write_input(setting.job, path, round(setting.input_mb * 1e6), self.seed)
         return path
 
-    def jvm(self) -> Jvm:
-        """The warm JVM, started anew if there is none or the last one died."""
-        if self._jvm is None or self._jvm.process.poll() is not None:
-            self._stop()
-            self._jvm = Jvm(self.scratch, JVM_FLAGS)
+    def jvm(self, cpu_model: str | None = None) -> Jvm:
+        """The CPU class's warm JVM, started anew if there is none or the last one died."""
+        if cpu_model not in self._jvms or self._jvms[cpu_model].process.poll() is not None:
+            self._stop(cpu_model)
+            self._jvms[cpu_model] = Jvm(self.scratch, jvm_flags(cpu_model))
             for setting in self.warm_up:
-                outcome = self.run(setting, WARM_UP_TIMEOUT_S)
+                outcome = self.run(replace(setting, cpu_model=cpu_model), WARM_UP_TIMEOUT_S)
                 if error := outcome.columns.get("error"):
                     raise ReproError(f"Hadoop could not run {setting.job} to warm up: {error}")
                 self.warm_up_samples += outcome.samples
-        return self._jvm
+        return self._jvms[cpu_model]
 
     def run(self, setting: Setting, timeout_s: float) -> Outcome:
         """Run and sample one job. A job that fails or hangs is an outcome; a full disk is an OSError."""
@@ -85,27 +66,28 @@ class LocalHadoop:
         raise ReproError(f"The sampler was held up in {ATTEMPTS} runs in a row. Resume on a quieter machine.")
 
     def close(self) -> None:
-        self._stop()
+        for cpu_model in list(self._jvms):
+            self._stop(cpu_model)
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     def _attempt(self, setting: Setting, timeout_s: float) -> Outcome | None:
         """None if a pause of this process spoilt the measurement."""
         cores, source = first_cores(setting.cores), self.input(setting)
         size = round(setting.input_mb * 1e6) if setting.job in WITHOUT_INPUT else source.stat().st_size
-        jvm = self.jvm()
+        jvm = self.jvm(setting.cpu_model)
         shutil.rmtree(self.work, ignore_errors=True)
         self._require_room(size)
         jvm.pin(cores)
         jvm.reset()
-        request = {"job": setting.job, "input": f"{HOME}/{source.name}", "output": f"{HOME}/work/output"}
-        request_conf = {name: str(value) for name, value in self._conf(setting, size).items()}
+        paths = {"input": f"{HOME}/{source.name}", "output": f"{HOME}/work/output"}
+        request = {"job": setting.job, **paths, "conf": _conf(setting, size)}
         sampler = Sampler(jvm.process.pid, cores)
-        jvm.send({**request, "conf": request_conf})
+        jvm.send(request)
         ended = sampler.until(jvm.answered, timeout_s)
         reply = jvm.reply()
         if sampler.paused():
             if not reply.get("succeeded"):
-                self._stop()
+                self._stop(setting.cpu_model)
             return None
         error: str | None
         if not ended:
@@ -114,16 +96,15 @@ class LocalHadoop:
             status = "failed"
             error = wrong_tasks(setting, reply["counters"]) if reply.get("succeeded") else jvm.last_error()
         if error:
-            self._stop()  # its stray tasks would be charged to the next run
+            self._stop(setting.cpu_model)  # its stray tasks would be charged to the next run
             self._require_room(size)
             return Outcome({"status": status, "input_bytes": size, "error": error}, sampler.samples)
         measured = {"map_end_s": round(reply["map_end_s"], 5), "peak_heap_bytes": reply["peak_heap_bytes"]}
         columns = {"status": "succeeded", "input_bytes": size, **measured}
         return Outcome(columns, sampler.samples, reply["counters"])
 
-    def _stop(self) -> None:
-        jvm, self._jvm = self._jvm, None
-        if jvm:
+    def _stop(self, cpu_model: str | None) -> None:
+        if jvm := self._jvms.pop(cpu_model, None):
             jvm.stop()
 
     def _require_room(self, input_bytes: int) -> None:
@@ -131,20 +112,17 @@ class LocalHadoop:
         if shutil.disk_usage(self.scratch).free < 5 * input_bytes + 16e6:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.scratch))
 
-    def _conf(self, setting: Setting, input_bytes: int) -> dict[str, object]:
-        split_bytes = math.ceil(input_bytes / setting.mappers)
-        return {
-            **HADOOP_SETTINGS,
-            "hadoop.tmp.dir": f"{HOME}/work",
-            "mapreduce.jobtracker.staging.root.dir": f"{HOME}/work/staging",
-            "mapreduce.input.fileinputformat.split.minsize": split_bytes,
-            "mapreduce.input.fileinputformat.split.maxsize": split_bytes,
-            "repro.mappers": setting.mappers,  # this and the next are for RandomWriter
-            "mapreduce.randomwriter.bytespermap": split_bytes,
-            "mapreduce.job.reduces": setting.reducers,
-            "mapreduce.local.map.tasks.maximum": setting.cores,
-            "mapreduce.local.reduce.tasks.maximum": setting.cores,
-        }
+
+def _conf(setting: Setting, input_bytes: int) -> dict[str, str]:
+    conf = {
+        **hadoop_conf(setting, input_bytes),
+        "mapreduce.framework.name": "local",
+        "hadoop.tmp.dir": f"{HOME}/work",
+        "mapreduce.jobtracker.staging.root.dir": f"{HOME}/work/staging",
+        "mapreduce.local.map.tasks.maximum": setting.cores,
+        "mapreduce.local.reduce.tasks.maximum": setting.cores,
+    }
+    return {name: str(value) for name, value in conf.items()}
 
 
 def first_cores(count: int) -> list[int]:
@@ -156,7 +134,8 @@ def first_cores(count: int) -> list[int]:
 
 def wrong_tasks(setting: Setting, counters: Mapping[str, int]) -> str | None:
     """What is wrong if Hadoop's counters do not show the mappers and reducers asked for."""
-    asked = (setting.mappers, setting.reducers, setting.mappers * setting.reducers)
+    reducers = 0 if setting.job in WITHOUT_INPUT else setting.reducers
+    asked = (setting.mappers, reducers, setting.mappers * reducers)
     ran = tuple(
         counters.get(name, 0) for name in ("Tasks.MAPS", "Tasks.REDUCES", "TaskCounter.SHUFFLED_MAPS")
     )

@@ -7,7 +7,7 @@ import platform
 import statistics
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +19,8 @@ from tqdm import tqdm
 from repro import files
 from repro.collect.sampler import INTERVAL_S
 from repro.collect.totals import Machines, totals, with_cycles
-from repro.engines.local import HADOOP_SETTINGS, JVM_FLAGS, LocalHadoop
+from repro.engines.local import LocalHadoop
+from repro.engines.setting import Setting, jvm_flags
 from repro.errors import InputError
 from repro.measure import host
 from repro.measure.plan import Plan
@@ -29,8 +30,9 @@ from repro.workloads.build import build, source_digest
 
 MACHINE = "local"
 COLUMNS = [
-    *("run_id", "job", "status", "part", "repeat", "started_at"),
-    *("input_mb", "input_bytes", "mappers", "reducers", "cores"),
+    *("run_id", "status", "part", "repeat", "started_at"),
+    *(field.name for field in fields(Setting)),
+    "input_bytes",
     *("runtime_s", "runtime_corrected_s", "map_end_s", "cpu_s", "cpu_corrected_s"),
     *("cpu_cycles", "cpu_cycles_raw", "probe_us", "read_bytes", "write_bytes"),
     *("peak_rss_bytes", "peak_heap_bytes", "samples", "error"),
@@ -88,15 +90,17 @@ def _engine(plan: Plan, folder: Path) -> LocalHadoop:
 
 
 def _begin(plan: Plan, folder: Path, engine: LocalHadoop, clock_hz: float | None) -> dict[str, Any]:
-    """Make the inputs and warm the JVM. Returns a new record, or the stored one if it still holds."""
+    """Make the inputs and warm the JVMs. Returns a new record, or the stored one if it still holds."""
     stored = read_record(folder) if (folder / RECORD).exists() else None
     if stored and stored["settings"].get("plan") != plan.digest():
         raise InputError(f"{folder} was begun with another setting or seed. Repeat those, or choose another.")
     clock_hz = clock_hz or (stored["machines"][MACHINE]["clock_hz"] if stored else host.nominal_clock_hz())
-    print("Generating the inputs and warming the JVM up.", file=sys.stderr)
+    print("Generating the inputs and warming Hadoop up.", file=sys.stderr)
     inputs = sorted({engine.input(run.setting) for run in plan.runs.values()})
     digests = {path.name: files.sha256(path) for path in inputs}
-    versions = {**engine.jvm().reset(), "jobs": source_digest(), "python": platform.python_version()}
+    classes = sorted({run.setting.cpu_model for run in plan.runs.values()}, key=str)
+    jvms = [engine.jvm(cpu_model) for cpu_model in classes]
+    versions = {**jvms[0].reset(), "jobs": source_digest(), "python": platform.python_version()}
     reference_us = statistics.median(sample.probe_us for sample in engine.warm_up_samples)
     record = {
         "campaign": plan.campaign,
@@ -110,8 +114,7 @@ def _begin(plan: Plan, folder: Path, engine: LocalHadoop, clock_hz: float | None
             "plan": plan.digest(),
             "timeout_s": plan.timeout_s,
             "sample_interval_s": INTERVAL_S,
-            "jvm_flags": JVM_FLAGS,
-            "hadoop": HADOOP_SETTINGS,
+            "jvm_flags": {cpu_model or "default": jvm_flags(cpu_model) for cpu_model in classes},
         },
         "input_sha256": digests,
     }
@@ -134,7 +137,6 @@ def _conditions(record: dict[str, Any]) -> dict[str, Any]:
         "clock": record["machines"][MACHINE]["clock_hz"],
         "input": record["input_sha256"],
         **{name: record["settings"].get(name) for name in ("jvm_flags", "sample_interval_s", "timeout_s")},
-        "Hadoop configuration": record["settings"].get("hadoop"),
         **{f"version of {name}": value for name, value in record["versions"].items()},
     }
 

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
 
-from repro.engines.local import Setting
-from repro.errors import InputError, choices
-from repro.measure.plan import Plan, repeated, shuffled
+from repro.engines.setting import Setting
+from repro.measure.plan import Plan, chosen, repeated, shuffled
 
 INPUT_MB = {"wordcount": 8, "exim": 32, "terasort": 32}  # about a second of work each
 SIZES = (0.25, 0.5, 1, 2, 4)  # multiples of the base input, to learn the scaling law from
@@ -42,9 +41,7 @@ def off_grid(grid: Sequence[int], count: int, rng: random.Random) -> list[tuple[
 
 
 def plan(setting: str, seed: int = 0) -> Plan:
-    if setting not in SETTINGS:
-        raise InputError(f'There is no setting "{setting}". {choices(setting, SETTINGS)}')
-    protocol, rng = SETTINGS[setting], random.Random(seed)
+    protocol, rng = chosen(setting, SETTINGS), random.Random(seed)
 
     def each_job(
         tasks: Iterable[tuple[int, int]], sizes: Iterable[float] = (1,), cores: Iterable[int] = (2,)

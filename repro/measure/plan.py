@@ -2,11 +2,14 @@
 
 import hashlib
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from repro.engines.local import Setting
+from repro.engines.setting import Setting
+from repro.errors import InputError, choices
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,10 @@ class Run:
 
 @dataclass(frozen=True)
 class Plan:
-    """A campaign's runs by run_id, in the order of measuring. `protocol` goes into its record."""
+    """A campaign's runs by run_id, in the order of measuring. `protocol` goes into its record.
+
+    Each CPU class's JVM first runs `warm_up`.
+    """
 
     campaign: str
     protocol: dict[str, Any]
@@ -31,6 +37,12 @@ class Plan:
 
     def digest(self) -> str:
         return hashlib.sha256(repr((self.runs, self.warm_up, self.seed)).encode()).hexdigest()[:16]
+
+
+def chosen(setting: str, protocols: Mapping[str, T]) -> T:
+    if setting not in protocols:
+        raise InputError(f'There is no setting "{setting}". {choices(setting, protocols)}')
+    return protocols[setting]
 
 
 def repeated(part: str, settings: Iterable[Setting], repeats: int) -> list[Run]:

@@ -21,11 +21,12 @@ def recommend(
     goal: str = "cheapest",
     deadline_s: float | None = None,
     billing: str = "second",
+    intervals: bool = True,
 ) -> pd.DataFrame:
     """The candidates, best first, with their predicted time, its 90% interval, and their cost.
 
     Those predicted to miss the deadline come last, the fastest of them first. If that is all of them,
-    there is a warning.
+    there is a warning. `intervals=False` skips the intervals and chances, which are slow for an SVR.
     """
     if goal not in ORDER:
         raise InputError(f'There is no goal "{goal}". {choices(goal, ORDER)}')
@@ -41,7 +42,8 @@ def recommend(
             f"The model predicts a time of 0 or less for candidate {impossible.idxmax()}, so it cannot be "
             'trusted there. Drop that candidate, or use model="svr".'
         )
-    table["low_s"], table["high_s"], table["deadline_chance"] = _uncertainty(fitted, table, deadline_s)
+    spread = _uncertainty(fitted, table, deadline_s) if intervals else (np.nan,) * 3
+    table["low_s"], table["high_s"], table["deadline_chance"] = spread
     table["cost_usd"] = np.nan
     if goal == "cheapest" or PRICE in table:
         prices = numbers(feature_table(table, [PRICE])[PRICE], "Give dollars an hour for the whole cluster.")

@@ -65,3 +65,10 @@ def bars(ax: Axes, values: pd.Series, label_format: str = "%.1f") -> None:
     ax.set(xmargin=0.15, ylim=(len(values) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0, labelleft=ax is ax.figure.axes[0])
     ax.grid(axis="y", visible=False)
+
+
+def grouped_bars(ax: Axes, table: pd.DataFrame, ylabel: str, spread: pd.DataFrame | None = None) -> None:
+    """A group of bars for each row, and a colour for each column. `spread` has the same shape."""
+    table.plot.bar(ax=ax, yerr=spread, rot=0, width=0.8, xlabel="", ylabel=ylabel, error_kw={"lw": 0.8})
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(table.columns), columnspacing=1.2)
+    ax.grid(axis="x", visible=False)
