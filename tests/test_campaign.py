@@ -15,7 +15,7 @@ import pytest
 from checkout import ROOT, Checkout
 
 from repro import InputError, files
-from repro.engines.local import HADOOP_SETTINGS, Setting
+from repro.engines.setting import JVM_FLAGS, Setting
 from repro.measure import cpu_usage, host
 from repro.measure.campaign import measure
 from repro.measure.plan import Plan, Run
@@ -78,6 +78,19 @@ def test_a_tiny_campaign_survives_three_stops_and_goes_through_to_the_figures(tm
     assert not ours["mape_pct"].equals(shipped["mape_pct"])
 
 
+def test_a_tiny_uchampion_campaign_goes_through_to_the_figures(tmp_path):
+    checkout = Checkout(tmp_path)
+    assert "180 succeeded" in checkout.make("measure", "CAMPAIGN=uchampion", "SETTING=tiny")
+    assert not jvms_in(tmp_path)
+    said = checkout.make("reproduce", "TRACES=traces/tiny", "PARAMS=draws=1")
+    figures = tmp_path / re.search(r"Read (build/\S+)/RESULTS\.md", said)[1]
+    assert "tiny setting" in said
+    assert not re.search(r"\bnan\b", (figures / "RESULTS.md").read_text())
+    assert sorted(path.name[:4] for path in figures.glob("uchampion/fig*")) == [
+        f"fig{n}" for n in range(1, 6)
+    ]
+
+
 @pytest.fixture
 def stopped_by_a_full_disk(tmp_path, monkeypatch):
     write = files.write_durably
@@ -103,8 +116,8 @@ def test_after_a_full_disk_it_resumes_but_only_as_it_began(stopped_by_a_full_dis
     with monkeypatch.context() as patch, pytest.raises(InputError, match="another CPU"):
         patch.setattr(host, "hardware", lambda: {"cpu_model": "other"})
         measure(PLAN, folder)
-    with monkeypatch.context() as patch, pytest.raises(InputError, match="another Hadoop configuration"):
-        patch.setitem(HADOOP_SETTINGS, "mapreduce.task.io.sort.mb", 8)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="another jvm_flags"):
+        patch.setattr("repro.engines.setting.JVM_FLAGS", [*JVM_FLAGS, "-Xss2m"])
         measure(PLAN, folder)
     assert measure(PLAN, folder) == dict.fromkeys(PLAN.runs, "succeeded")
     assert (folder / "runs.csv").read_text().splitlines()[1] == first
@@ -147,7 +160,12 @@ def test_two_campaigns_cannot_share_a_folder(tmp_path):
 
 @pytest.mark.parametrize(
     ("argument", "cause"),
-    [("OUT=data", "shipped traces"), ("SEED=x", 'SEED is "x"'), ("CLOCK_GHZ=2600", "in gigahertz")],
+    [
+        ("OUT=data", "shipped traces"),
+        ("SEED=x", 'SEED is "x"'),
+        ("CLOCK_GHZ=2600", "in gigahertz"),
+        ("CAMPAIGN=u-champion", 'Did you mean "uchampion"'),
+    ],
 )
 def test_make_measure_names_a_mistake_and_keeps_the_shipped_traces(tmp_path, argument, cause):
     checkout = Checkout(tmp_path)

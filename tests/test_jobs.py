@@ -9,11 +9,13 @@ import subprocess
 import threading
 import time
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import psutil
 import pytest
 
-from repro.engines.local import LocalHadoop, Setting, wrong_tasks
+from repro.engines.local import LocalHadoop, wrong_tasks
+from repro.engines.setting import CPU_CLASSES, Setting
 from repro.errors import ReproError
 from repro.workloads.build import java
 
@@ -104,7 +106,7 @@ def sequence_file_payload(data):
 
 @hadoop
 def test_randomwriter_writes_its_share_of_random_bytes_in_each_mapper(engine):
-    parts = parts_written(engine, Setting("randomwriter", 2, mappers=4, reducers=0), count=4)
+    parts = parts_written(engine, Setting("randomwriter", 2, mappers=4, reducers=3), count=4)
     payloads = [sequence_file_payload(part) for part in parts]
     for payload in payloads:
         assert 500_000 <= len(payload) < 500_000 + 21_000  # the last record, of 21 kB at most, may overshoot
@@ -129,6 +131,45 @@ def test_hadoop_runs_the_tasks_asked_for(engine, mappers, reducers):
     assert (counters["Tasks.MAPS"], counters["Tasks.REDUCES"]) == (mappers, reducers)
     assert counters["TaskCounter.SHUFFLED_MAPS"] == mappers * reducers
     assert counters["TaskCounter.MAP_INPUT_RECORDS"] == 5000
+
+
+@hadoop
+def test_each_parameter_reaches_hadoop_and_leaves_the_output_as_it_was(engine):
+    base = Setting("terasort", 4, 1, 1)
+    expected, process = parts_written(engine, base), psutil.Process(engine.jvm().process.pid)
+
+    def run(**changes):
+        calls = process.io_counters().write_count
+        counters = engine.run(replace(base, **changes), timeout_s=120).counters
+        assert [path.read_bytes() for path in engine.output.glob("part-*")] == expected
+        spills = counters["TaskCounter.SPILLED_RECORDS"] / 40_000
+        size = counters["TaskCounter.MAP_OUTPUT_MATERIALIZED_BYTES"]
+        return {"spills": spills, "size": size, "calls": process.io_counters().write_count - calls}
+
+    plain = run()
+    assert plain["spills"] == 2  # once in the mapper, and once in the reducer
+    assert run(sort_mb=1)["spills"] == run(spill_percent=0.1)["spills"] == 3  # and once to merge
+    assert run(sort_mb=1, sort_factor=2)["spills"] > 4
+    assert run(compress=1)["size"] < plain["size"] / 2
+    assert run(buffer_bytes=65536)["calls"] < plain["calls"] / 2
+
+
+@hadoop
+def test_each_cpu_class_keeps_a_jvm_of_its_own_that_has_its_flags(engine):
+    expected = parts_written(engine, Setting("wordcount", 0.5, 2, 2))
+    for cpu_model in CPU_CLASSES:
+        assert parts_written(engine, Setting("wordcount", 0.5, 2, 2, cpu_model=cpu_model)) == expected
+    pids = {cpu_model: engine.jvm(cpu_model).process.pid for cpu_model in CPU_CLASSES}
+    assert len(set(pids.values())) == 4
+    for cpu_model, pid in pids.items():
+        said = subprocess.run(
+            [java("jcmd"), str(pid), "VM.flags"], capture_output=True, text=True, check=True
+        )
+        assert {*CPU_CLASSES[cpu_model], f"-XX:MaxHeapSize={2**30}"} <= set(said.stdout.split())
+        assert ("TieredStopAtLevel" in said.stdout) == (cpu_model == "emulated-basic")
+    engine.close()
+    engine.scratch.mkdir()
+    assert not any(map(psutil.pid_exists, pids.values()))
 
 
 @hadoop

@@ -1,9 +1,12 @@
 from collections import Counter
+from dataclasses import asdict
 from itertools import product
 
+import pandas as pd
 import pytest
 
 from repro import InputError
+from repro.measure import uchampion
 from repro.measure.cpu_usage import plan
 
 GRID = set(product([4, 8, 12, 16, 20, 24, 28, 32], repeat=2))
@@ -41,3 +44,24 @@ def test_runs_are_shuffled_by_the_seed():
 def test_a_misspelt_setting_is_named():
     with pytest.raises(InputError, match='Did you mean "quick"'):
         plan("quik")
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_every_job_and_class_runs_one_list_of_configurations(seed):
+    runs = pd.DataFrame(
+        {"part": r.part, **asdict(r.setting)} for r in uchampion.plan("full", seed).runs.values()
+    )
+    runs["share"] = runs["input_mb"] / runs["job"].map(uchampion.INPUT_MB)
+    tuned = ["reducers", "sort_mb", "spill_percent", "sort_factor", "compress", "buffer_bytes"]
+    counts = pd.crosstab(
+        [runs[name] for name in ["part", "share", "cores", *tuned]], [runs["job"], runs["cpu_model"]]
+    )
+    assert counts.shape[1] == 5 * 4
+    assert (counts.nunique(axis="columns") == 1).all()
+
+    repeats = counts.iloc[:, 0]
+    assert repeats["default"].to_dict() == {(1, 2, 1, 100, 0.8, 10, 0, 4096): 5}  # as in mapred-default.xml
+    assert len(repeats["pool"][1]) == 20
+    assert len(repeats["profile"][1 / 8]) == 8
+    assert len(runs.drop_duplicates(tuned)) == len(repeats)  # so no other part gives the pool away
+    assert (runs[runs["part"] == "training"][["share", "cores", *tuned]].nunique() > 1).all()

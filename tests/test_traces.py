@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.measure.cpu_usage import plan
+from repro.measure import cpu_usage, uchampion
 from repro.traces.folder import find_campaigns, write_checksums
 from repro.traces.reader import read_traces
 
@@ -45,19 +45,21 @@ def with_value(column, value):
     return change
 
 
-def test_every_planned_run_is_shipped_in_its_order(shipped):
-    planned = plan("full", shipped.record["settings"]["seed"]).runs
-    expected = [
-        {"run_id": run_id, "part": run.part, **asdict(run.setting)} for run_id, run in planned.items()
-    ]
-    assert shipped.runs[list(expected[0])].to_dict("records") == expected
+@pytest.mark.parametrize("protocol", [cpu_usage, uchampion])
+def test_every_planned_run_is_shipped_in_its_order_with_the_tasks_asked_for(protocol):
+    plan = protocol.plan("full")
+    traces = read_traces(SHIPPED.with_name(plan.campaign))
+    planned = pd.DataFrame(
+        {"run_id": key, "part": r.part, **asdict(r.setting)} for key, r in plan.runs.items()
+    )
+    chosen = [name for name in planned if planned[name].nunique() > 1]
+    pd.testing.assert_frame_equal(traces.runs[chosen], planned[chosen], check_dtype=False)
 
-
-def test_hadoops_counters_show_the_tasks_of_every_shipped_run(shipped):
-    runs = shipped.runs.query("status == 'succeeded'").join(shipped.counters(), on="run_id")
+    runs = traces.runs.query("status == 'succeeded'").join(traces.counters().fillna(0), on="run_id")
+    reducers = runs["reducers"].mask(runs["job"] == "randomwriter", 0)
     assert (runs["Tasks.MAPS"] == runs["mappers"]).all()
-    assert (runs["Tasks.REDUCES"] == runs["reducers"]).all()
-    assert (runs["TaskCounter.SHUFFLED_MAPS"] == runs["mappers"] * runs["reducers"]).all()
+    assert (runs["Tasks.REDUCES"] == reducers).all()
+    assert (runs["TaskCounter.SHUFFLED_MAPS"] == runs["mappers"] * reducers).all()
 
 
 def test_the_stored_totals_are_those_of_the_samples(shipped):

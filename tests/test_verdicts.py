@@ -1,16 +1,16 @@
 """The real notebooks on planted traces: each rule must be able to pass, and to fail."""
 
 import re
-import shutil
-from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 import pytest
 from checkout import ROOT, Checkout
+from planted import plant
 
-from repro.measure.cpu_usage import INPUT_MB, plan
-from repro.traces.folder import COUNTERS, RUNS, SAMPLES, read_record, write_checksums, write_record
+from repro.engines.setting import CPU_CLASSES
+from repro.measure import cpu_usage, uchampion
+from repro.measure.cpu_usage import INPUT_MB
 
 
 def as_the_paper_says(runs, rng):
@@ -28,30 +28,43 @@ def against_the_paper(runs, rng):
     return (runs["input_mb"] / runs["job"].map(INPUT_MB)) ** 2 * noise
 
 
-def plant(folder, cpu_s):
-    rows = [{"run_id": key, "part": r.part, **asdict(r.setting)} for key, r in plan("full").runs.items()]
-    runs = pd.DataFrame(rows).assign(status="succeeded", input_bytes=1, samples=1, map_end_s=0.5)
-    samples = runs[["run_id"]].assign(machine="local", t_s=1, cpu_s=cpu_s(runs, np.random.default_rng(0)))
-    write_record(folder, read_record(ROOT / "data/cpu_usage"))
-    runs.to_csv(folder / RUNS, index=False)
-    samples.assign(probe_us=500, read_bytes=0, write_bytes=0, rss_bytes=0).to_csv(
-        folder / SAMPLES, index=False
+def champion_as_the_paper_says(runs, rng):
+    """Every job responds alike to size, class and compression."""
+    slowness = runs["cpu_model"].map(dict(zip(CPU_CLASSES, [1, 1.2, 1.4, 1.6], strict=True)))
+    return runs["input_mb"] * slowness * (1 + runs["compress"]) * rng.normal(1, 0.002, len(runs))
+
+
+def champion_against_the_paper(runs, rng):
+    """What the models learn from misleads them about the classes, and about the default."""
+    first, default = runs["cpu_model"] == "emulated-full", runs["part"] == "default"
+    fast_in_training = np.where(runs["part"].isin(["training", "profile"]), 0.5, 2)
+    others = np.where(runs["cpu_model"] == "emulated-shallow", 50, 1)
+    surprise = np.where(default, np.where(runs["job"] == "terasort", 0.2, others), 1)
+    return (
+        runs["input_mb"] * np.where(first, fast_in_training, 1) * surprise * rng.normal(1, 0.002, len(runs))
     )
-    shutil.copy(ROOT / "data/cpu_usage" / COUNTERS, folder)
-    write_checksums(folder)
 
 
 @pytest.mark.parametrize(
-    ("world", "verdict"), [(as_the_paper_says, "reproduced"), (against_the_paper, "not reproduced")]
+    ("protocol", "setting", "world", "verdict"),
+    [
+        (cpu_usage, "full", as_the_paper_says, "reproduced"),
+        (cpu_usage, "full", against_the_paper, "not reproduced"),
+        (uchampion, "quick", champion_as_the_paper_says, "reproduced"),
+        (uchampion, "quick", champion_against_the_paper, "not reproduced"),
+    ],
 )
-def test_the_verdicts_follow_the_traces(tmp_path, world, verdict):
-    shipped = pd.read_csv(ROOT / "figures/claims.csv")
-    judged = shipped[shipped["id"].str.startswith("cpu_usage") & (shipped["verdict"] != "not testable")]
+def test_the_verdicts_follow_the_traces(tmp_path, protocol, setting, world, verdict):
+    plan, shipped = protocol.plan(setting), pd.read_csv(ROOT / "figures/claims.csv")
+    judged = shipped[
+        shipped["evidence"].isin(["measured", "emulated"]) & (shipped["verdict"] != "not testable")
+    ]
+    judged = judged[judged["id"].str.startswith(plan.campaign)]
     checkout = Checkout(tmp_path)
     for notebook in tmp_path.glob("notebooks/papers/*/*.ipynb"):
         if str(notebook.relative_to(tmp_path)) not in set(judged["notebook"]):
             notebook.unlink()
-    plant(tmp_path / "planted", world)
-    said = checkout.make("reproduce", "TRACES=planted")
+    plant(tmp_path / "planted", plan, world)
+    said = checkout.make("reproduce", "TRACES=planted", *["PARAMS=draws=1"] * (protocol is uchampion))
     claims = pd.read_csv(tmp_path / re.search(r"build/\S+/claims\.csv", said)[0], index_col="id")
-    assert claims["verdict"].to_dict() == dict.fromkeys(judged["id"], verdict)
+    assert claims["verdict"][judged["id"]].to_dict() == dict.fromkeys(judged["id"], verdict)

@@ -50,7 +50,7 @@ class Protocol:
 SETTINGS = {
     "full": Protocol(),
     "quick": Protocol(1 / 4, 2, 12, 4, 1, 5, 1, warm_up_rounds=4),
-    "tiny": Protocol(1 / 64, 1, 3, 2, 1, 2, 1, warm_up_rounds=1),
+    "tiny": Protocol(1 / 64, 1, 4, 2, 1, 2, 1, warm_up_rounds=1),
 }
 
 

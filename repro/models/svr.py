@@ -7,11 +7,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.model_selection import KFold, ParameterGrid, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.model_selection import KFold, ParameterGrid
 from sklearn.svm import SVR
 
 from repro.errors import InputError
@@ -55,7 +53,7 @@ class StepwiseSVR(RegressorMixin, BaseEstimator):
         self.features_ = _stepwise(varying, lambda features: error(features, kernel))
         self.kernel_ = KERNELS[min(range(len(KERNELS)), key=lambda k: error(self.features_, k))]
         encoded = self._encoded(settings, self.features_)
-        self.svr_ = _svr(self.kernel_, encoded.shape[1]).fit(encoded, means.to_numpy())
+        self.svr_ = _ScaledSVR(self.kernel_, encoded, means.to_numpy())
         return self
 
     def knows(self, X: pd.DataFrame) -> np.ndarray:
@@ -75,13 +73,15 @@ class StepwiseSVR(RegressorMixin, BaseEstimator):
     def _searcher(self, settings: pd.DataFrame, y: np.ndarray) -> Callable[[Features, int], float]:
         """A function from features and a kernel to their cross-validated error."""
         rows = np.random.default_rng(self.seed).permutation(len(y))[:MOST_SEARCHED]
-        folds = KFold(min(FOLDS, len(rows)))
+        searched, y = settings.iloc[rows], y[rows]
+        folds = list(KFold(min(FOLDS, len(rows))).split(rows))
+        columns = {name: self._encoded(searched, (name,)) for name in searched}
 
         @cache
         def error(features: Features, kernel: int) -> float:
-            encoded = self._encoded(settings.iloc[rows], features)
-            svr = _svr(KERNELS[kernel], encoded.shape[1])
-            return -cross_val_score(svr, encoded, y[rows], cv=folds, scoring="neg_mean_absolute_error").mean()
+            X = np.column_stack([columns[name] for name in features])
+            misses = (_ScaledSVR(KERNELS[kernel], X[a], y[a]).predict(X[b]) - y[b] for a, b in folds)
+            return round(float(np.mean([np.abs(miss).mean() for miss in misses])), 9)
 
         return error
 
@@ -99,10 +99,21 @@ class StepwiseSVR(RegressorMixin, BaseEstimator):
         return np.column_stack(columns).astype(float)
 
 
-def _svr(kernel: dict[str, Any], columns: int) -> TransformedTargetRegressor:
-    svr = SVR(**{**kernel, "gamma": kernel["gamma"] / columns}, degree=2, coef0=1)
-    steps = make_pipeline(StandardScaler(), svr)
-    return TransformedTargetRegressor(steps, transformer=StandardScaler(), check_inverse=False)
+class _ScaledSVR:
+    """An SVR between standardised features and a standardised target.
+
+    A pipeline of scalers would do the same, but its checks take longer than the search's small fits.
+    """
+
+    def __init__(self, kernel: dict[str, Any], X: np.ndarray, y: np.ndarray) -> None:
+        self.centre, self.scale = X.mean(axis=0), np.where(np.ptp(X, axis=0), X.std(axis=0), 1)
+        self.mean, self.sd = y.mean(), y.std() if np.ptp(y) else 1
+        self.svr = SVR(**{**kernel, "gamma": kernel["gamma"] / X.shape[1]}, degree=2, coef0=1)
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            self.svr.fit((X - self.centre) / self.scale, (y - self.mean) / self.sd)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.mean + self.sd * self.svr.predict((X - self.centre) / self.scale)
 
 
 def _stepwise(features: Features, error: Callable[[Features], float]) -> Features:

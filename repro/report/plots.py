@@ -14,7 +14,7 @@ STYLE = {
     "figure.dpi": 110,
     "figure.constrained_layout.use": True,
     "font.size": 9.5,
-    "axes.prop_cycle": f"cycler(color={[BLUE, ORANGE, GREEN, RED, PURPLE, SKY]})",
+    "axes.prop_cycle": f"cycler(color={[BLUE, ORANGE, GREEN, RED, PURPLE, SKY, '#777777']})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,

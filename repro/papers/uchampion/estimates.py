@@ -36,10 +36,9 @@ def aroma(runs: pd.DataFrame) -> Fitted:
 
 
 def job_mean(runs: pd.DataFrame) -> Fitted:
-    """Each job's mean time at the largest size, up to the full one, that it was run at."""
-    share = runs["input_share"].where(runs["input_share"] <= 1)
-    largest = runs[share == share.groupby(runs["job"], observed=True).transform("max")]
-    return fit(largest, "runtime_s", CONFIGURATION, model="constant", job="job")
+    """Each job's mean time over its runs with the pool's size and slots."""
+    alike = runs[(runs["input_share"] == 1) & (runs["cores"] == runs["cores"].max())]
+    return fit(alike, "runtime_s", CONFIGURATION, model="constant", job="job")
 
 
 def without_pool(runs: pd.DataFrame) -> pd.DataFrame:
@@ -82,6 +81,25 @@ def others_mean(known: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     others = known[~known["job"].isin(table["job"])]
     means = others.groupby(FEATURES)["runtime_s"].mean().rename("mean_s")
     return scored(table, table.join(means, on=FEATURES)["mean_s"])
+
+
+def scaled_mean(known: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """The mean of the new job's small runs, times the other jobs' ratio of full-size runs to small ones."""
+    own = known["job"].isin(table["job"])
+    means = known[~own].pivot_table("runtime_s", "job", "part", observed=True)
+    return scored(
+        table, [known["runtime_s"][own].mean() * (means["pool"] / means["profile"]).median()] * len(table)
+    )
+
+
+def other_sizes(known: pd.DataFrame) -> pd.DataFrame:
+    """The modeler's errors on every fourth training configuration, which differ in size and slots, from the rest."""
+    training = known[known["part"] == "training"]
+    held = training[training.groupby(CONFIGURATION).ngroup() % 4 == 1]
+    table, rest = cells(held, "training"), known.drop(held.index)
+    means = rest.groupby("job", observed=True)["runtime_s"].mean()
+    tables = [predict(svr(rest), table), scored(table, means[table["job"]])]
+    return pd.concat([each.assign(method=name) for name, each in zip(["SVR", "mean"], tables, strict=True)])
 
 
 def learning_curve(runs: pd.DataFrame, counts: Iterable[int], draws: int, seed: int = 0) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from repro.plan.recommend import recommend
 
 SYSTEMS = [
     "default",
+    "random pick",
     "AROMA",
     "CPU-blind SVR",
     "U-CHAMPION, parameters only",
@@ -47,6 +48,9 @@ def picks(runs: pd.DataFrame, configurations: int = 4, seed: int = 0) -> pd.Data
         champion = fastest(champions[job], own)
         chosen = {
             "default": _on_any_class(cells(runs[runs["job"] == job], "default")),
+            "random pick": pd.Series({"cpu_model": "any", "actual_s": own["actual_s"].mean()}).reindex(
+                own.columns
+            ),
             **{name: _on_any_class(own, fastest(fitted, own)) for name, fitted in blind.items()},
             "U-CHAMPION, parameters only": _on_any_class(own, champion),
             "U-CHAMPION": champion,
