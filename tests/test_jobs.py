@@ -139,19 +139,24 @@ def test_each_parameter_reaches_hadoop_and_leaves_the_output_as_it_was(engine):
     expected, process = parts_written(engine, base), psutil.Process(engine.jvm().process.pid)
 
     def run(**changes):
-        calls = process.io_counters().write_count
         counters = engine.run(replace(base, **changes), timeout_s=120).counters
         assert [path.read_bytes() for path in engine.output.glob("part-*")] == expected
         spills = counters["TaskCounter.SPILLED_RECORDS"] / 40_000
         size = counters["TaskCounter.MAP_OUTPUT_MATERIALIZED_BYTES"]
-        return {"spills": spills, "size": size, "calls": process.io_counters().write_count - calls}
+        return {"spills": spills, "size": size}
 
     plain = run()
     assert plain["spills"] == 2  # once in the mapper, and once in the reducer
     assert run(sort_mb=1)["spills"] == run(spill_percent=0.1)["spills"] == 3  # and once to merge
     assert run(sort_mb=1, sort_factor=2)["spills"] > 4
     assert run(compress=1)["size"] < plain["size"] / 2
-    assert run(buffer_bytes=65536)["calls"] < plain["calls"] / 2
+
+    def write_calls(buffer_bytes):
+        before = process.io_counters().write_count
+        engine.run(Setting("randomwriter", 4, 1, 1, buffer_bytes=buffer_bytes), timeout_s=120)
+        return process.io_counters().write_count - before
+
+    assert write_calls(65536) < write_calls(512) / 2
 
 
 @hadoop

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 
+import numpy as np
 import pandas as pd
 
 from repro.errors import InputError
@@ -36,8 +37,9 @@ def aroma(runs: pd.DataFrame) -> Fitted:
 
 
 def job_mean(runs: pd.DataFrame) -> Fitted:
-    """Each job's mean time over its runs with the pool's size and slots."""
-    alike = runs[(runs["input_share"] == 1) & (runs["cores"] == runs["cores"].max())]
+    """Each job's mean time over its runs that are nearest to the pool's size and slots."""
+    distance = np.log(runs["input_share"]).abs() + np.log(runs["cores"].max() / runs["cores"])
+    alike = runs[distance == distance.min()]
     return fit(alike, "runtime_s", CONFIGURATION, model="constant", job="job")
 
 

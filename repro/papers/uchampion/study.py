@@ -75,7 +75,9 @@ def parameter_effects_pct(runs: pd.DataFrame) -> pd.DataFrame:
             for name in PARAMETERS
             for level in sorted(set(rows[name]) - {default[name]})
         }
-        others = pd.get_dummies(rows[["input_share", "cores", "cpu_model"]].astype(str))
+        others = pd.get_dummies(
+            rows[["input_share", "cores", "cpu_model"]].astype(str), drop_first=True
+        ).assign(constant=1)
         fitted = OLS(np.log(rows["runtime_s"]), pd.DataFrame(levels).join(others).astype(float)).fit()
         effects[job] = 100 * np.expm1(fitted.params[list(levels)])
     return pd.DataFrame(effects).rename_axis("change")
