@@ -4,6 +4,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 # A variable that the target does not read, such as a misspelt one, must not pass in silence.
 FOR_reproduce = TRACES PARAMS JOBS
+FOR_validate = PARAMS JOBS
 FOR_check = JOBS
 FOR_measure = CAMPAIGN SETTING OUT SEED CLOCK_GHZ
 FOR_test = ARGS
@@ -24,11 +25,13 @@ PY = .venv/bin/python
 READY = .venv/ready
 STEP = $(PY) -m repro.cli.reproduce
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: help setup reproduce check measure test lint lab clean notebooks
+.PHONY: help setup reproduce validate benchmark check measure test lint lab clean notebooks
 
 help:
 	@echo "make reproduce   regenerate figures/ from data/, and print the verdicts  [TRACES=folder PARAMS='seed=1']"
 	@echo "make measure     measure fresh traces; needs a JDK and Maven  [CAMPAIGN=cpu_usage|uchampion SETTING=full|quick|tiny]"
+	@echo "make validate    test the models and the claims on public data from real clusters; downloads it once"
+	@echo "make benchmark   time the default model against its baselines"
 	@echo "make lab         open the notebooks in JupyterLab"
 	@echo "make test        run the tests  [ARGS='-k metrics']"
 	@echo "make check       fail if figures/ or the README differs from a fresh run"
@@ -49,6 +52,15 @@ $(READY): requirements.lock pyproject.toml
 reproduce: $(READY)
 	@work=$$($(STEP) prepare) && $(MAKE) -j$(JOBS) notebooks WORK=$$work
 	@$(STEP) publish
+
+# With the shipped parameters, it ends by putting its claims beside those of `make reproduce`.
+validate: $(READY)
+	@work=$$(REPRO_TRACES= $(PY) -m repro.cli.validate prepare) && $(MAKE) -j$(JOBS) notebooks WORK=$$work
+	@REPRO_TRACES= $(PY) -m repro.cli.validate publish
+	@test -n "$$REPRO_PARAMS" || TRACES= $(MAKE) reproduce JOBS=$(JOBS) >/dev/null
+
+benchmark: $(READY)
+	@$(PY) benchmarks/fit.py
 
 check: $(READY)
 	@rm -rf build/check
@@ -77,7 +89,8 @@ ifeq ($(MAKECMDGOALS),notebooks)
 notebooks: $(patsubst %.json,%.done,$(sort $(wildcard $(WORK)/*/*.json)))
 	@:
 
-$(WORK)/%.done: $(WORK)/%.json notebooks/papers/%.ipynb $(wildcard data/published/*.csv) $(READY)
+vpath %.ipynb notebooks/papers notebooks
+$(WORK)/%.done: $(WORK)/%.json %.ipynb $(wildcard data/published/*.csv) $(READY)
 	@$(STEP) run $<
 
 -include $(wildcard $(WORK)/*/*.d)

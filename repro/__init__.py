@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from repro.models.fitted import Fitted
     from repro.models.fitting import fit
     from repro.plan.recommend import recommend
+    from repro.plan.suggest import suggest
     from repro.runs import read_runs
 
-__all__ = ["Fitted", "InputError", "ReproError", "fit", "read_runs", "recommend"]
+__all__ = ["Fitted", "InputError", "ReproError", "fit", "read_runs", "recommend", "suggest"]
 
 # Imported on first use, so that a command that needs no pandas does not wait for it.
 _MODULES = {
@@ -19,6 +20,7 @@ _MODULES = {
     "fit": "models.fitting",
     "read_runs": "runs",
     "recommend": "plan.recommend",
+    "suggest": "plan.suggest",
 }
 
 

@@ -27,7 +27,11 @@ class Checkout:
 
     def start(self, *arguments):
         """make, as a terminal would start it: in a process group of its own."""
-        env = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "REPRO_"))}
+        env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("MAKE", "REPRO_")) or name == "REPRO_DATASETS"
+        }
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "process_group": 0}
         inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored under `make test &`
         try:

@@ -65,5 +65,5 @@ def test_a_short_jobs_interval_is_not_widened_by_a_long_job():
     runs = pd.concat(
         [job(name, lambda n, s=s: s + 0 * n, 1, 1) for name, s in (("short", 10), ("long", 1e4))]
     )
-    fitted = repro.fit(runs, "runtime_s", ["nodes"], job="job")
+    fitted = repro.fit(runs, "runtime_s", ["nodes"], job="job", model="constant")
     assert fitted.interval({"job": "short", "nodes": 5})[0] == pytest.approx([10, 15])

@@ -37,4 +37,7 @@ def test_the_public_names_are_those_documented():
 def test_every_figure_and_table_is_on_the_page_of_results():
     figures = ROOT / "figures"
     linked = set(re.findall(r"\]\(([^)]+)\)", (figures / "RESULTS.md").read_text()))
-    assert {str(path.relative_to(figures)) for path in figures.glob("*/[!.]*")} - linked == set()
+    linked |= set(re.findall(r"\]\(\.\./figures/([^)]+)\)", (ROOT / "docs/accuracy.md").read_text()))
+    assert {
+        str(path.relative_to(figures)) for path in figures.glob("*/[!.]*") if path.suffix != ".json"
+    } - linked == set()

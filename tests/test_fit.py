@@ -30,7 +30,7 @@ def test_a_regressor_is_copied_and_gets_categories_encoded(runs):
     "configs", [{"nodes": [2, 4]}, [{"nodes": 2}, {"nodes": 4}], pd.DataFrame({"nodes": [2, 4]})]
 )
 def test_configurations_may_be_a_table_or_dicts(runs, configs):
-    assert repro.fit(runs, "runtime_s").predict(configs) == pytest.approx([22.5, 42.5])
+    assert repro.fit(runs, "runtime_s", model="quadratic").predict(configs) == pytest.approx([22.5, 42.5])
 
 
 def test_default_features_are_the_usual_ones_that_vary_or_else_the_users_own(runs):
@@ -45,7 +45,7 @@ def test_only_succeeded_runs_with_a_target_are_learnt_from(runs):
     )
     table = pd.concat([runs, extra])  # its index repeats, too
     with pytest.warns(match="Left out 3 of 15 runs: 2 did not succeed, and 1 have no runtime_s"):
-        fitted = repro.fit(table, "runtime_s")
+        fitted = repro.fit(table, "runtime_s", model="quadratic")
     assert fitted.predict({"nodes": 1}) == pytest.approx([12.5])
 
 
@@ -56,7 +56,9 @@ def test_mixing_jobs_is_warned_of(runs):
 
 def test_extrapolation_is_warned_of(runs):
     with pytest.warns(match="nodes is outside its measured range, 1 to 6"):
-        assert repro.fit(runs, "runtime_s").predict({"nodes": 10}) == pytest.approx([102.5])
+        assert repro.fit(runs, "runtime_s", model="quadratic").predict({"nodes": 10}) == pytest.approx(
+            [102.5]
+        )
 
 
 def test_the_table_is_left_unchanged(runs):

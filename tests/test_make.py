@@ -1,5 +1,6 @@
 """`make reproduce` and `make check`, with two small notebooks in place of the slow real ones."""
 
+import os
 import re
 import shutil
 import time
@@ -27,13 +28,13 @@ Path(out, "fig1.png").write_text(traces)
 """
 
 
-def write_notebook(checkout, name, *cells, parameters=""):
+def write_notebook(checkout, name, *cells, parameters="", folder="papers/cpu_usage"):
     declared = nbformat.v4.new_code_cell(
         f'traces = ""\nout = ""\n{parameters}', metadata={"tags": ["parameters"]}
     )
     notebook = nbformat.v4.new_notebook(cells=[declared, *map(nbformat.v4.new_code_cell, cells)])
     notebook.metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-    path = checkout.root / f"notebooks/papers/cpu_usage/{name}.ipynb"
+    path = checkout.root / f"notebooks/{folder}/{name}.ipynb"
     path.parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(notebook, path)
     return path
@@ -142,3 +143,31 @@ def test_check_fails_on_a_stale_table_or_readme(checkout):
     said = checkout.make("check", fails=True)
     assert "figures/cpu_usage/table1.csv, line 2" in said
     assert "README.md, line" in said
+
+
+@pytest.mark.skipif(not os.environ.get("REPRO_DATASETS"), reason="REPRO_DATASETS names no mirror")
+def test_validate_adds_public_claims_that_reproduce_keeps(checkout):
+    cell = FIRST.replace("cpu_usage/a", "validation/v").replace(
+        '"small", "It is small"', '"big", "It is big"'
+    )
+    write_notebook(
+        checkout,
+        "v",
+        cell.replace("headline", 'evidence="public", of="cpu_usage", headline'),
+        parameters="scale = 1",
+        folder="validation",
+    )
+    root, row = (
+        checkout.root,
+        "cpu_usage.big,Rizvandi et al. 2012,It is big,1,1.5,public,reproduced,notebooks/validation/v.ipynb",
+    )
+    assert "Read docs/accuracy.md" in checkout.make("validate")
+    assert "(../figures/validation/table1.csv)" in (root / "docs/accuracy.md").read_text()
+    assert row in (root / "figures/claims.csv").read_text()
+    before = checkout.files("figures")
+
+    assert "not reproduced" in checkout.make("validate", "PARAMS=scale=2")
+    shutil.rmtree(root / "build")
+    assert "It is big" in checkout.make("reproduce")
+    assert checkout.files("figures") == before
+    assert "agree with a fresh run" in checkout.make("check")

@@ -19,7 +19,7 @@ def runs(repeats, noise, seed=0):
 
 @pytest.fixture
 def fitted():
-    return repro.fit(runs(2, noise=0), "runtime_s")
+    return repro.fit(runs(2, noise=0), "runtime_s", model="quadratic")
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,9 @@ def test_a_deadline_that_nothing_meets_is_warned_of_with_the_fastest_first(fitte
 
 
 def test_the_chance_of_meeting_the_deadline_is_that_of_the_planted_noise():
-    ranked = repro.recommend(repro.fit(runs(500, noise=200), "runtime_s"), CANDIDATES, deadline_s=2000)
+    ranked = repro.recommend(
+        repro.fit(runs(500, noise=200), "runtime_s", model="quadratic"), CANDIDATES, deadline_s=2000
+    )
     assert ranked.loc["c", "deadline_chance"] == pytest.approx(0.841, abs=0.03)  # one standard deviation
     assert list(ranked.loc["c", ["low_s", "high_s"]]) == pytest.approx([1800 - 329, 1800 + 329], abs=25)
     assert ranked.loc["a", "deadline_chance"] < 1e-6
@@ -69,7 +71,9 @@ def test_the_chance_from_held_out_misses_is_that_of_the_planted_noise():
 
 def test_with_too_few_runs_for_an_interval_it_still_ranks():
     with pytest.warns(match="left blank"):
-        ranked = repro.recommend(repro.fit(runs(1, 0)[:3], "runtime_s"), CANDIDATES[:3], deadline_s=4000)
+        ranked = repro.recommend(
+            repro.fit(runs(1, 0)[:3], "runtime_s", model="quadratic"), CANDIDATES[:3], deadline_s=4000
+        )
     assert ranked.index[0] == "c"
     assert ranked["low_s"].isna().all()
 
@@ -79,6 +83,7 @@ def test_with_too_few_runs_for_an_interval_it_still_ranks():
     [
         (CANDIDATES, {"goal": "cheap"}, 'Did you mean "cheapest"'),
         (CANDIDATES[["nodes"]], {"goal": "fastest", "billing": "minute"}, 'no billing by "minute"'),
+        (CANDIDATES, {"confidence": 90}, "confidence must be between 0 and 1"),
         (CANDIDATES, {"deadline_s": 0}, "deadline must be a number above 0"),
         (CANDIDATES[["nodes"]], {}, 'no column "cluster_usd_per_hour"'),
         (CANDIDATES.assign(cluster_usd_per_hour=-1), {}, "price must be"),
@@ -94,6 +99,20 @@ def test_impossible_input_is_refused(fitted, candidates, options, cause):
 def test_a_model_of_something_else_or_one_that_predicts_no_time_is_refused():
     table = pd.DataFrame({"nodes": [1, 2, 4, 4], "runtime_s": [100, 1, 50, 50]})
     with pytest.raises(repro.InputError, match="0 or less for candidate c"):
-        repro.recommend(repro.fit(table, "runtime_s"), CANDIDATES)
+        repro.recommend(repro.fit(table, "runtime_s", model="quadratic"), CANDIDATES)
     with pytest.raises(repro.InputError, match="needs a model of runtime_s"):
-        repro.recommend(repro.fit(table.rename(columns={"runtime_s": "cpu_s"}), "cpu_s"), CANDIDATES)
+        repro.recommend(
+            repro.fit(table.rename(columns={"runtime_s": "cpu_s"}), "cpu_s", model="quadratic"), CANDIDATES
+        )
+
+
+def test_a_close_call_gives_way_to_a_cluster_that_is_likely_to_make_it():
+    fitted = repro.fit(runs(200, noise=100), "runtime_s")
+    candidates = CANDIDATES[:3].assign(cluster_usd_per_hour=[1, 1, 9])
+
+    def order(**options):
+        return "".join(repro.recommend(fitted, candidates, deadline_s=3050, **options).index)
+
+    assert (order(), order(confidence=0.5), order(confidence=None)) == ("cba", "bca", "bca")
+    with pytest.warns(match=r"No candidate has a chance of 90% .* has [67]\d%"):
+        assert repro.recommend(fitted, candidates[:2], deadline_s=3050).index[0] == "b"

@@ -10,36 +10,41 @@ import json
 import os
 import sys
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from repro import files
 from repro.cli.exits import plainly
-from repro.cli.requests import NOTEBOOKS, SHIPPED, requests, work_folder
+from repro.cli.requests import SHIPPED, requests, work_folder
 from repro.errors import ReproError
 from repro.report import results
-from repro.report.claims import tally
+from repro.report.claims import Claim, tally
 from repro.report.imports import package_files
 from repro.report.notebooks import run_notebook
 
 FIGURES, README = Path("figures"), Path("README.md")
+VALIDATED = FIGURES / results.VALIDATION  # what `make validate` left, whose claims are kept
 
 
 def prepare(folder: str = "") -> None:
-    work = Path(folder or work_folder())
-    wanted = {work / path.parent.name / f"{path.stem}.json": each for path, each in requests().items()}
+    write_requests(Path(folder or work_folder()), requests())
+
+
+def write_requests(work: Path, notebooks: Mapping[Path, dict[str, Any]]) -> None:
+    wanted = {work / path.parent.name / f"{path.stem}.json": each for path, each in notebooks.items()}
     for path in set(work.glob("*/*.json")) - wanted.keys():
         path.unlink()
     for path, request in wanted.items():
         if not path.with_suffix("").is_dir():
             path.with_suffix(".done").unlink(missing_ok=True)
-        _update(path, json.dumps(request).encode())
+        update(path, json.dumps(request).encode())
     print(work)
 
 
 def run(request: str) -> None:
     out, started = Path(request).with_suffix(""), time.time()
-    notebook = NOTEBOOKS / out.parent.name / f"{out.name}.ipynb"
+    notebook = Path(results.notebook_path(f"{out.parent.name}/{out.name}"))
     print(f"Running {notebook}\n", end="", file=sys.stderr)  # one write, as others run beside it
     run_notebook(notebook, out, json.loads(Path(request).read_bytes())["parameters"])
     modules = " ".join(os.path.relpath(path) for path in package_files(notebook))
@@ -50,40 +55,49 @@ def run(request: str) -> None:
 
 def publish() -> None:
     work = work_folder()
-    sections, target = _sections(work), FIGURES if work == SHIPPED else work / "figures"
-    claims = results.read_claims(sections)
-    for name, content in results.merge(sections).items():
-        _update(target / name, content)
+    sections, target = sections_in(work), FIGURES if work == SHIPPED else work / "figures"
+    validated = [VALIDATED] if target == FIGURES else []
+    claims = results.read_claims([*sections, *validated])
+    for name, content in results.merge(sections, claims).items():
+        update(target / name, content)
     if target == FIGURES:
-        _update(README, results.with_verdicts(README.read_text(encoding="utf-8"), claims).encode())
-    for paper in dict.fromkeys(claim.paper for claim in claims):
-        print(f"\n{paper}")
-        for claim in (claim for claim in claims if claim.paper == paper):
-            print(f"  {claim.verdict:<15} {claim.claim}")
-            print(f"  {'':<15}   paper: {claim.paper_value}; ours ({claim.evidence}): {claim.our_value}")
+        update(README, results.with_verdicts(README.read_text(encoding="utf-8"), claims).encode())
+    print_verdicts(claims)
     print("", f"{tally(claims)}.", *results.caveats(sections), sep="\n")
     print(f"Read {target}/RESULTS.md. The verdicts and their rules are in {target}/claims.csv.")
     print(f"The executed notebooks are in {work}/.")
 
 
+def print_verdicts(claims: Sequence[Claim]) -> None:
+    for paper in dict.fromkeys(claim.paper for claim in claims):
+        print(f"\n{paper}")
+        for claim in (claim for claim in claims if claim.paper == paper):
+            print(f"  {claim.verdict:<15} {claim.claim}")
+            print(f"  {'':<15}   paper: {claim.paper_value}; ours ({claim.evidence}): {claim.our_value}")
+
+
 def compare(work: str) -> None:
-    sections, readme = _sections(Path(work)), README.read_text(encoding="utf-8")
+    sections, readme = sections_in(Path(work)), README.read_text(encoding="utf-8")
     if not results.README_BLOCK.search(readme):
         raise ReproError(f"{README} has lost the comments that mark its block of verdicts.")
-    fresh = {f"{FIGURES}/{name}": content for name, content in results.merge(sections).items()}
-    fresh[str(README)] = results.with_verdicts(readme, results.read_claims(sections)).encode()
-    paths = [README, *(path for path in FIGURES.rglob("[!.]*") if path.is_file())]
+    claims = results.read_claims([*sections, VALIDATED])
+    fresh = {f"{FIGURES}/{name}": content for name, content in results.merge(sections, claims).items()}
+    fresh[str(README)] = results.with_verdicts(readme, claims).encode()
+    paths = [
+        README,
+        *(path for path in FIGURES.rglob("[!.]*") if path.is_file() and path.parent != VALIDATED),
+    ]
     if found := results.differences(fresh, {str(path): path.read_bytes() for path in paths}):
         lines = "\n".join(found)
         raise ReproError(f"The kept results differ from a fresh run. `make reproduce` renews them.\n{lines}")
     print(f"{FIGURES}/ and {README} agree with a fresh run ({len(fresh)} files).")
 
 
-def _sections(work: Path) -> list[Path]:
+def sections_in(work: Path) -> list[Path]:
     return [path.with_suffix("") for path in sorted(work.glob("*/*.json"))]
 
 
-def _update(path: Path, content: bytes) -> None:
+def update(path: Path, content: bytes) -> None:
     """Write only a change, so that make sees none otherwise."""
     if not path.exists() or path.read_bytes() != content:
         files.replace(path, content)

@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -31,25 +32,33 @@ def work_folder() -> Path:
 
 def requests() -> dict[Path, dict[str, Any]]:
     """Each notebook to run, with its parameters and a digest of its traces."""
-    campaigns, given = find_campaigns(_source()), _parameters()
+    campaigns = find_campaigns(_source())
     for name, folder in campaigns.items():
         if not (NOTEBOOKS / name).is_dir():
             raise InputError(f'No notebook reads the "{name}" campaign in {folder}.')
-    found: dict[Path, dict[str, Any]] = {}
-    known: set[str] = set()
-    for notebook in sorted(NOTEBOOKS.glob("*/*.ipynb")):
-        declared, campaign = declared_parameters(notebook), campaigns.get(notebook.parent.name)
-        if _traces() and not campaign:
-            continue
-        names = declared.keys() - RESERVED
-        known |= names
+    found = _with_parameters(
+        n for n in NOTEBOOKS.glob("*/*.ipynb") if not _traces() or n.parent.name in campaigns
+    )
+    for notebook, request in found.items():
+        if "traces" in declared_parameters(notebook):
+            if not (campaign := campaigns.get(notebook.parent.name)):
+                raise InputError(f"{notebook} needs the traces in data/{notebook.parent.name}. Restore them.")
+            request["parameters"]["traces"] = str(campaign)
+            request["digest"] = files.sha256(campaign / CHECKSUMS)
+    return found
+
+
+def validation_requests() -> dict[Path, dict[str, Any]]:
+    return _with_parameters(Path("notebooks/validation").glob("*.ipynb"))
+
+
+def _with_parameters(notebooks: Iterable[Path]) -> dict[Path, dict[str, Any]]:
+    given, found, known = _parameters(), {}, set[str]()
+    for notebook in sorted(notebooks):
+        declared = declared_parameters(notebook)
+        known |= (names := declared.keys() - RESERVED)
         own = {name: _cast(name, text, declared[name]) for name, text in given.items() if name in names}
         found[notebook] = {"parameters": own}
-        if "traces" in declared:
-            if not campaign:
-                raise InputError(f"{notebook} needs the traces in data/{notebook.parent.name}. Restore them.")
-            own["traces"] = str(campaign)
-            found[notebook]["digest"] = files.sha256(campaign / CHECKSUMS)
     for name in given.keys() - known:
         mend = choices(name, sorted(known))
         raise InputError(f'PARAMS names "{name}", which no notebook takes from it. {mend}')

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -14,17 +14,27 @@ from sklearn.model_selection import GroupKFold
 from repro.errors import InputError, choices
 from repro.models import metrics
 from repro.models.per_job import PerJob
-from repro.models.tables import feature_table, numbers
+from repro.models.quadratic import Quadratic
+from repro.models.tables import feature_table, is_amount, numbers
 
 FOLDS = 10
 MEASURES = {"mape": metrics.mape, "pred25": metrics.pred, "rmse": metrics.rmse, "r2": metrics.r2}
+
+
+@runtime_checkable
+class Uncertain(Protocol):
+    """An estimator that knows its own uncertainty. Any other gets that from its cross-validated misses."""
+
+    def interval(self, X: pd.DataFrame, level: float) -> np.ndarray: ...
+    def chance_below(self, X: pd.DataFrame, limit: float) -> np.ndarray: ...
 
 
 class Fitted:
     """A model of `target` given `features`, made by `fit`. `estimator` is the scikit-learn one inside.
 
     `configs` is a table, a list of dicts or one dict. Outside the measured range of a numeric feature
-    the model extrapolates, with a warning. A job or category that no run had is an error.
+    the model extrapolates, with a warning. A job that no run had is an error, and so is a new category,
+    except in the default model.
     """
 
     def __init__(
@@ -43,7 +53,7 @@ class Fitted:
         self._settings = X.groupby(self._keys, observed=True, sort=False).ngroup()
 
     def predict(self, configs: Any) -> np.ndarray:
-        """The expected target of each configuration."""
+        """The target of each configuration: its median in a model of logarithms, and else its mean."""
         return self.estimator.predict(self._configs(configs))
 
     def interval(self, configs: Any, level: float = 0.9, *, of: str = "run") -> np.ndarray:
@@ -52,10 +62,12 @@ class Fitted:
         if of not in ("run", "mean"):
             raise InputError(f'of must be "run" or "mean", not {of!r}.')
         X = self._configs(configs)
-        if hasattr(self.estimator, "interval"):
-            return self.estimator.interval(X, level, of)
         if of == "mean":
-            raise InputError("Only the quadratic model of one job has an interval of the mean.")
+            if not isinstance(self.estimator, Quadratic):
+                raise InputError("Only the quadratic model of one job has an interval of the mean.")
+            return self.estimator.interval(X, level, of)
+        if isinstance(self.estimator, Uncertain):
+            return self.estimator.interval(X, level)
         # The rank that covers a new miss with at least this chance, as in conformal prediction.
         rank = max(1, int(np.ceil(level * (len(self._misses) + 1) - 1e-9)))
         if rank > len(self._misses):
@@ -68,7 +80,7 @@ class Fitted:
     def chance_below(self, configs: Any, limit: float) -> np.ndarray:
         """The chance that one new run of each configuration stays under the limit."""
         X = self._configs(configs)
-        if hasattr(self.estimator, "chance_below"):
+        if isinstance(self.estimator, Uncertain):
             return self.estimator.chance_below(X, limit)
         margin = self._miss(X, limit, self.estimator.predict(X))
         within = np.searchsorted(self._misses, np.abs(margin), side="right") / (len(self._misses) + 1)
@@ -77,7 +89,7 @@ class Fitted:
     def coefficients(self, level: float = 0.95) -> pd.DataFrame:
         """Each term's coefficient, standard error, confidence interval (low, high) and p-value."""
         _require_level(level)
-        if not hasattr(self.estimator, "coefficients"):
+        if not isinstance(self.estimator, Quadratic):
             raise InputError("This model has no table of coefficients. The quadratic of one job has.")
         return self.estimator.coefficients(level)
 
@@ -147,22 +159,32 @@ class Fitted:
     def _configs(self, configs: Any) -> pd.DataFrame:
         if isinstance(configs, dict | pd.Series) and all(np.isscalar(v) for v in dict(configs).values()):
             configs = [dict(configs)]
-        X = feature_table(pd.DataFrame(configs), self._keys).copy()
+        X = feature_table(
+            pd.DataFrame(configs), self._keys, names=[n for n in self._keys if not is_amount(self._X[n])]
+        )
         if X.empty:
             raise InputError("There are no configurations to predict.")
         for name in self.features:
-            if _is_amount(self._X[name]):
+            if is_amount(self._X[name]):
                 X[name] = numbers(X[name], "It was a number in the runs.")
         if self._job is not None:
             _require_seen(X[self._job], self._X[self._job], "No run", "Profile that job first. ")
         for asked, seen, which in self._by_teacher(X):
             for name in self.features:
-                if not _is_amount(seen[name]):
-                    _require_seen(asked[name], seen[name], f"No run{which}")
+                if not is_amount(seen[name]):
+                    self._check_category(asked[name], seen[name], f"No run{which}")
                 elif not asked[name].between(low := seen[name].min(), high := seen[name].max()).all():
                     message = f"{name} is outside its measured range{which}, {low:g} to {high:g}."
                     warnings.warn(f"{message} The prediction is an extrapolation.", stacklevel=3)
         return X
+
+    def _check_category(self, asked: pd.Series, seen: pd.Series, no_run: str) -> None:
+        try:
+            _require_seen(asked, seen, no_run)
+        except InputError as error:
+            if not getattr(self.estimator, "takes_new_categories", False):
+                raise
+            warnings.warn(f"{error} It is predicted as a typical one, with a wider interval.", stacklevel=4)
 
     def _by_teacher(self, X: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, pd.DataFrame, str]]:
         """Configurations, with the runs that they are predicted from: all, or those of one job."""
@@ -172,10 +194,6 @@ class Fitted:
         for job, asked in X.groupby(self._job, observed=True):
             teacher = self.estimator.matches_.get(job, job)
             yield asked, self._X[self._X[self._job] == teacher], f" of {teacher}"
-
-
-def _is_amount(column: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
 
 
 def _require_seen(asked: pd.Series, seen: pd.Series, no_run: str, mend: str = "") -> None:

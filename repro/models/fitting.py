@@ -1,6 +1,5 @@
 """`fit`: from a runs table and a model's name to a fitted model."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,15 +11,16 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from repro.errors import InputError, choices
-from repro.models import aroma
+from repro.models import aroma, ernest
+from repro.models.auto.estimator import Auto
 from repro.models.fitted import Fitted
 from repro.models.per_job import PerJob
 from repro.models.quadratic import Quadratic
 from repro.models.svr import StepwiseSVR
-from repro.models.tables import default_features, feature_table, numbers, usable_runs
+from repro.models.tables import chosen_features, feature_table, numbers, usable_runs
 from repro.models.uv import UV
 
-MODELS = ["constant", "quadratic", "svr", "uv", "aroma"]
+MODELS = ["auto", "constant", "quadratic", "svr", "uv", "aroma", "ernest"]
 
 
 def fit(
@@ -28,30 +28,22 @@ def fit(
     target: str,
     features: Sequence[str] | None = None,
     *,
-    model: Any = "quadratic",
+    model: Any = "auto",
     job: str | None = None,
     seed: int = 0,
 ) -> Fitted:
     """Learn `target` from `features` on the succeeded runs, with a warning that counts any left out.
 
     `model` is one of MODELS or a scikit-learn regressor, which is copied. `job` names the column that
-    tells jobs apart: "uv" and "aroma" then let a job borrow from the others, and the rest fit each alone.
-    `seed` deals the settings into folds for cross-validation.
+    tells jobs apart: "auto", "uv" and "aroma" then let a job borrow from the others, and the rest fit each
+    alone. `seed` fixes the folds of cross-validation, and whatever a model draws at random.
     """
-    if not isinstance(runs, pd.DataFrame):
-        raise InputError(
-            f"runs must be a table, not {type(runs).__name__}. Read a file with repro.read_runs."
-        )
     usable, keys = usable_runs(runs, target), [] if job is None else [job]
-    if features is None:
-        features = default_features(usable.drop(columns=keys, errors="ignore"), target)
-    features = [name for name in ([features] if isinstance(features, str) else features) if name != job]
-    if not features or target in features or len(set(features)) < len(features):
-        raise InputError(f"Name at least one feature, each once, and not the target {target} itself.")
-    if "job" in usable and "job" not in keys + features and (jobs := usable["job"].nunique()) > 1:
-        message = f'These runs of {jobs} different jobs are fitted as one. Select one, or pass job="job".'
-        warnings.warn(message, stacklevel=2)
-    X, y = feature_table(usable, keys + features), pd.Series(numbers(usable[target], ""), name=target)
+    features = chosen_features(usable, target, features, job)
+    X, y = (
+        feature_table(usable, keys + features, names=keys),
+        pd.Series(numbers(usable[target], ""), name=target),
+    )
     estimator = _estimator(model, X[features], job, seed)
     if isinstance(estimator, aroma.Aroma):  # it learns from these too, though it predicts without them
         estimator.set_params(cpu_model=aroma.training_cpu(usable, target))
@@ -66,6 +58,10 @@ def _estimator(model: Any, X: pd.DataFrame, job: str | None, seed: int) -> Any:
         alone = _regressor(model, X)
     elif model not in MODELS:
         raise InputError(f'There is no model "{model}". {choices(model, MODELS)}')
+    elif model == "auto":
+        return Auto(job, seed)
+    elif model == "ernest":
+        alone = ernest.Ernest(*ernest.roles(X))
     elif model in ("uv", "aroma"):
         if job is None:
             raise InputError(

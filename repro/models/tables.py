@@ -25,6 +25,17 @@ def numbers(column: pd.Series, mend: str) -> np.ndarray:
     return values
 
 
+def is_amount(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf"
+
+
+def require_table(runs: object) -> None:
+    if not isinstance(runs, pd.DataFrame):
+        raise InputError(
+            f"runs must be a table, not {type(runs).__name__}. Read a file with repro.read_runs."
+        )
+
+
 def require_columns(table: pd.DataFrame, names: Sequence[str]) -> None:
     for name in names:
         if name not in table:
@@ -33,33 +44,55 @@ def require_columns(table: pd.DataFrame, names: Sequence[str]) -> None:
             raise InputError(f'The table has two columns named "{name}". Rename one.')
 
 
-def feature_table(table: pd.DataFrame, features: Sequence[str]) -> pd.DataFrame:
-    """The features' columns, with no value blank or infinite."""
+def feature_table(
+    table: pd.DataFrame, features: Sequence[str], *, names: Sequence[object] = (), blanks: bool = False
+) -> pd.DataFrame:
+    """The features' columns, with no value infinite, nor blank unless `blanks` allows it.
+
+    A column of objects or text becomes numbers if it holds them, unless it is among `names`.
+    """
     require_columns(table, features)
+    table = table[list(features)].copy()
     for name in features:
-        if (blank := table[name].isna()).any():
+        if not blanks and (blank := table[name].isna()).any():
             raise InputError(f"{name} is blank in row {blank.idxmax()}. Fill it in, or drop that row.")
         if pd.api.types.is_numeric_dtype(table[name]):
             numbers(table[name], "Correct it, or drop that row.")
-        elif table[name].dtype != "category" and 0.5 <= _share_of_numbers(table[name]) < 1:
-            numbers(table[name], 'Most of its values are. Correct it, or use .astype("category") on it.')
-    return table[list(features)]
+        elif table[name].dtype == "category" or name in names:
+            continue
+        elif _share_of_numbers(table[name]) >= 0.5:  # pd.concat can leave numbers in a column of objects
+            table[name] = numbers(
+                table[name], 'Most of its values are. Correct it, or use .astype("category") on it.'
+            )
+    return table
 
 
 def _share_of_numbers(column: pd.Series) -> float:
     """Of the distinct values; 0 unless several are numbers, since a lone "0" among names is a name."""
+    if column.dtype.kind in "mM" or pd.api.types.infer_dtype(column) == "boolean":
+        return 0
     numeric = pd.to_numeric(column.drop_duplicates(), errors="coerce").notna()
-    return numeric.mean() if numeric.sum() > 1 else 0
+    return (
+        numeric.mean()
+        if numeric.sum() > 1 or pd.api.types.infer_dtype(column) in ("integer", "floating")
+        else 0
+    )
+
+
+def statuses(runs: pd.DataFrame) -> pd.Series:
+    """Each run's status, one of STATUSES."""
+    status = runs.get("status", pd.Series("", index=runs.index)).astype("string").fillna("")
+    status = status.str.strip().str.lower().replace("", "succeeded").astype(object)
+    if unknown := sorted(set(status) - set(STATUSES)):
+        raise InputError(f'"{unknown[0]}" is not a status. Write one of: {", ".join(STATUSES)}.')
+    return status
 
 
 def usable_runs(runs: pd.DataFrame, target: str) -> pd.DataFrame:
     """The succeeded runs whose target is known, with a warning that counts the others."""
+    require_table(runs)
     require_columns(runs, [target])
-    status = runs.get("status", pd.Series("", index=runs.index)).astype("string").fillna("")
-    status = status.str.strip().str.lower().replace("", "succeeded")
-    if unknown := sorted(set(status) - set(STATUSES)):
-        raise InputError(f'"{unknown[0]}" is not a status. Write one of: {", ".join(STATUSES)}.')
-    succeeded = runs[(status == "succeeded").to_numpy(dtype=bool)]
+    succeeded = runs[(statuses(runs) == "succeeded").to_numpy()]
     usable = succeeded[~np.isnan(numbers(succeeded[target], "The target must be numeric."))]
     if usable.empty:
         raise InputError(f"No succeeded run has a value of {target}, so there is nothing to learn from.")
@@ -70,6 +103,21 @@ def usable_runs(runs: pd.DataFrame, target: str) -> pd.DataFrame:
             stacklevel=3,
         )
     return usable
+
+
+def chosen_features(
+    runs: pd.DataFrame, target: str, features: Sequence[str] | None, job: str | None
+) -> list[str]:
+    """The features as the user named them, or else the default ones. The job's column is not among them."""
+    if features is None:
+        features = default_features(runs.drop(columns=[] if job is None else [job], errors="ignore"), target)
+    features = [name for name in ([features] if isinstance(features, str) else features) if name != job]
+    if not features or target in features or len(set(features)) < len(features):
+        raise InputError(f"Name at least one feature, each once, and not the target {target} itself.")
+    if "job" in runs and "job" not in [job, *features] and (jobs := runs["job"].nunique()) > 1:
+        message = f'These runs of {jobs} different jobs are fitted as one. Select one, or pass job="job".'
+        warnings.warn(message, stacklevel=3)
+    return features
 
 
 def default_features(runs: pd.DataFrame, target: str) -> list[str]:

@@ -3,10 +3,13 @@
 import math
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from repro.errors import InputError, choices
+from repro.models.tables import feature_table, numbers
 
+PRICE = "cluster_usd_per_hour"
 # The step and the minimum, in seconds. EC2 billed by the hour until October 2017.
 BILLING = {"second": (1, 60), "hour": (3600, 3600)}
 
@@ -24,6 +27,12 @@ def job_cost(seconds: ArrayLike, cluster_usd_per_hour: ArrayLike, billing: str) 
     """c_job = t_job x n_inst x c_inst, in dollars, where the last two make the cluster's price."""
     require_amount("A price", cluster_usd_per_hour)
     return billed_hours(seconds, billing) * np.asarray(cluster_usd_per_hour, dtype=float)
+
+
+def prices(candidates: pd.DataFrame, *, above_zero: bool = False) -> np.ndarray:
+    usd = numbers(feature_table(candidates, [PRICE])[PRICE], "Give dollars an hour for the whole cluster.")
+    require_amount("A price", usd, above_zero=above_zero)
+    return usd
 
 
 def acquisition_cost(usd_per_launch: float, share: float) -> float:

@@ -7,10 +7,8 @@ import pandas as pd
 
 from repro.errors import InputError, choices
 from repro.models.fitted import Fitted
-from repro.models.tables import feature_table, numbers
-from repro.plan.cost import job_cost, require_amount, require_billing
+from repro.plan.cost import PRICE, job_cost, prices, require_amount, require_billing
 
-PRICE = "cluster_usd_per_hour"
 ORDER = {"cheapest": ["cost_usd", "predicted_s"], "fastest": ["predicted_s", "cost_usd"]}
 
 
@@ -21,13 +19,15 @@ def recommend(
     goal: str = "cheapest",
     deadline_s: float | None = None,
     billing: str = "second",
-    intervals: bool = True,
+    confidence: float | None = 0.9,
 ) -> pd.DataFrame:
     """The candidates, best first, with their predicted time, its 90% interval, and their cost.
 
-    Those predicted to miss the deadline come last, the fastest of them first. If that is all of them,
-    there is a warning. `intervals=False` skips the intervals and chances, which are slow for an SVR.
+    Those whose chance of meeting the deadline is under `confidence` come last, the likeliest of them first. If
+    that is all of them, there is a warning. With None, the prediction alone decides, and no interval is computed.
     """
+    if confidence is not None and not 0 < confidence < 1:
+        raise InputError(f"confidence must be between 0 and 1, such as 0.9, not {confidence}.")
     if goal not in ORDER:
         raise InputError(f'There is no goal "{goal}". {choices(goal, ORDER)}')
     if fitted.target != "runtime_s":
@@ -40,22 +40,30 @@ def recommend(
     if (impossible := table["predicted_s"] <= 0).any():
         raise InputError(
             f"The model predicts a time of 0 or less for candidate {impossible.idxmax()}, so it cannot be "
-            'trusted there. Drop that candidate, or use model="svr".'
+            "trusted there. Drop that candidate, or use the default model."
         )
-    spread = _uncertainty(fitted, table, deadline_s) if intervals else (np.nan,) * 3
+    spread = _uncertainty(fitted, table, deadline_s) if confidence else (np.nan,) * 3
     table["low_s"], table["high_s"], table["deadline_chance"] = spread
     table["cost_usd"] = np.nan
     if goal == "cheapest" or PRICE in table:
-        prices = numbers(feature_table(table, [PRICE])[PRICE], "Give dollars an hour for the whole cluster.")
-        table["cost_usd"] = job_cost(table["predicted_s"], prices, billing)
+        table["cost_usd"] = job_cost(table["predicted_s"], prices(table), billing)
 
     late_s = (table["predicted_s"] - (deadline_s or np.inf)).clip(lower=0)
+    doubt = ((confidence or 0) - table["deadline_chance"]).clip(lower=0)
     if late_s.all():
-        fastest = f"The fastest, which comes first, takes {table['predicted_s'].min():,.4g} s."
+        fastest = f"The fastest takes {table['predicted_s'].min():,.4g} s."
         warnings.warn(
             f"No candidate is predicted to meet the deadline of {deadline_s:g} s. {fastest}", stacklevel=2
         )
-    keys = [late_s.round(9), *(table[name].round(9) for name in ORDER[goal])]
+    elif (doubt > 0).all():
+        likeliest = f"The likeliest, which comes first, has {table['deadline_chance'].max():.0%}."
+        warnings.warn(
+            f"No candidate has a chance of {confidence:.0%} to meet the deadline. {likeliest}", stacklevel=2
+        )
+    # A chance of a few in a thousand says more about the model's tails than about the candidate.
+    hopeless = table["deadline_chance"] < 0.01
+    risk = late_s if doubt.isna().all() else doubt.mask(hopeless, 1 + late_s)
+    keys = [risk.round(9), *(table[name].round(9) for name in ORDER[goal])]
     return table.iloc[np.lexsort(keys[::-1])]
 
 

@@ -1,12 +1,14 @@
 """One visual style, safe for colour-blind readers, and the plots that several figures share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 # Okabe and Ito's palette.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
@@ -72,3 +74,18 @@ def grouped_bars(ax: Axes, table: pd.DataFrame, ylabel: str, spread: pd.DataFram
     table.plot.bar(ax=ax, yerr=spread, rot=0, width=0.8, xlabel="", ylabel=ylabel, error_kw={"lw": 0.8})
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(table.columns), columnspacing=1.2)
     ax.grid(axis="x", visible=False)
+
+
+def learning_curves(ax: Axes, summary: pd.DataFrame, ylabel: str, colours: Sequence[str] = ()) -> None:
+    """Each model's `mean` ± `se` against the number of runs, on log scales. `colours` lists models in palette order."""
+    order = list(colours) or list(summary.index.unique("model"))
+    for model, rows in summary.dropna(subset="mean").groupby("model", observed=True):
+        style: dict[str, Any] = {"color": f"C{order.index(model)}", "lw": 2.2 if model == order[0] else 1}
+        ax.errorbar(
+            rows.index.get_level_values("runs"), rows["mean"], rows["se"], marker="o", label=model, **style
+        )
+    ax.set(xscale="log", yscale="log", xlabel="Runs to learn from", ylabel=ylabel)
+    ax.set_xticks(sizes := summary.index.unique("runs"), [f"{size:g}" for size in sizes])
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()

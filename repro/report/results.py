@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from itertools import groupby, zip_longest
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from repro.report.claims import EVIDENCE, Claim, as_csv, tally
 PAPERS = {"cpu_usage": "Rizvandi et al. 2012", "uchampion": "Pettijohn et al. 2014"}  # by folder
 # In a notebook's folder, beside its figures and tables:
 SECTION, CLAIMS, CAVEAT = "section.md", "claims.json", "caveat.txt"
+VALIDATION, VALIDATION_PAGE = "validation", "docs/accuracy.md"
 README_BLOCK = re.compile(r"(?s)(?<=<!-- verdicts: written by make reproduce -->\n).*?(?=<!-- end -->)")
 NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)")
 
@@ -28,10 +30,31 @@ def caveats(sections: Sequence[Path]) -> list[str]:
     return [path.read_text(encoding="utf-8") for path in saved if path.exists()]
 
 
-def merge(sections: Sequence[Path]) -> dict[str, bytes]:
+def notebook_path(name: str) -> str:
+    """From a name such as "cpu_usage/1_method"."""
+    return f"notebooks/{'papers/' * (name.partition('/')[0] in PAPERS)}{name}.ipynb"
+
+
+def merge(sections: Sequence[Path], claims: Sequence[Claim]) -> dict[str, bytes]:
     """The content of each file of results, from the notebooks' folders: CAMPAIGN/NOTEBOOK."""
-    claims = read_claims(sections)
-    merged = {"claims.csv": as_csv(claims).encode(), "RESULTS.md": _page(sections, claims).encode()}
+    pages = {"claims.csv": as_csv(claims).encode(), "RESULTS.md": _page(sections, claims).encode()}
+    return pages | _exhibits(sections)
+
+
+def merge_validation(sections: Sequence[Path]) -> dict[str, bytes]:
+    """The same for the notebooks on public data, by each file's path in the checkout."""
+    texts = [(folder / SECTION).read_text(encoding="utf-8").strip().removeprefix("#") for folder in sections]
+    head = "# How accurate is it?\n\n`make validate` writes this page. [The default model](auto.md) has the method."
+    page = "\n\n".join([head, *texts]).replace(f"]({VALIDATION}/", f"](../figures/{VALIDATION}/") + "\n"
+    claims = (
+        json.dumps([asdict(claim) for claim in read_claims(sections)], indent=2, ensure_ascii=False) + "\n"
+    )
+    made = _exhibits(sections) | {f"{VALIDATION}/{CLAIMS}": claims.encode()}
+    return {VALIDATION_PAGE: page.encode()} | {f"figures/{name}": content for name, content in made.items()}
+
+
+def _exhibits(sections: Sequence[Path]) -> dict[str, bytes]:
+    merged: dict[str, bytes] = {}
     for folder in sections:
         for path in sorted([*folder.glob("*.png"), *folder.glob("*.csv")]):
             if (name := f"{folder.parent.name}/{path.name}") in merged:
@@ -89,5 +112,9 @@ def _page(sections: Sequence[Path], claims: Sequence[Claim]) -> str:
     for campaign, folders in groupby(sections, key=lambda folder: folder.parent.name):
         own = [claim for claim in claims if claim.paper == PAPERS[campaign]]
         parts += [f"## {PAPERS[campaign]}", f"{tally(own)}.", _verdicts(own)]
+        if any(f"/{VALIDATION}/" in claim.notebook for claim in own):
+            parts.append(
+                f"The claims judged on real clusters come from [`make validate`](../{VALIDATION_PAGE})."
+            )
         parts += [(folder / SECTION).read_text(encoding="utf-8").strip() for folder in folders]
     return "\n\n".join(parts) + "\n"

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from repro import files
 from repro.report import markdown
 from repro.report.claims import VERDICTS, Claim, require_evidence
-from repro.report.results import CAVEAT, CLAIMS, PAPERS, SECTION
+from repro.report.results import CAVEAT, CLAIMS, PAPERS, SECTION, notebook_path
 
 
 class Section:
@@ -24,7 +24,7 @@ class Section:
         self.out, self.notebook, self.campaign = Path(out), notebook, notebook.partition("/")[0]
         self._pieces: dict[str, str] = {}  # by name, so that running a cell again replaces its piece
         self._claims: dict[str, Claim] = {}
-        self._add("title", f"### {title}\n\nFrom `notebooks/papers/{notebook}.ipynb`.")
+        self._add("title", f"### {title}\n\nFrom `{notebook_path(notebook)}`.")
 
     def say(self, text: str) -> None:
         """A paragraph that reads a result aloud."""
@@ -77,11 +77,15 @@ class Section:
         holds: bool | None,
         evidence: str = "measured",
         headline: bool = False,
+        of: str = "",
     ) -> None:
-        """Judge a claim. `holds` is the outcome of the rule; None means that our set-up cannot test it."""
+        """Judge a claim. `holds` is the outcome of the rule; None means that our set-up cannot test it.
+
+        `of` is the paper's folder, for a notebook outside it.
+        """
         require_evidence(evidence)
-        id, verdict = f"{self.campaign}.{id.lower()}", VERDICTS[None if holds is None else bool(holds)]
-        source, notebook = PAPERS[self.campaign], f"notebooks/papers/{self.notebook}.ipynb"
+        id, verdict = f"{of or self.campaign}.{id.lower()}", VERDICTS[None if holds is None else bool(holds)]
+        source, notebook = PAPERS[of or self.campaign], notebook_path(self.notebook)
         self._claims[id] = Claim(id, source, claim, paper, ours, evidence, verdict, notebook, rule, headline)
         files.replace(self.out / CLAIMS, json.dumps([asdict(each) for each in self._claims.values()]))
         line = f"> **{claim}: {verdict}.** Paper: {paper}. Ours ({evidence}): {ours}. Rule: {rule}."

@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from repro.errors import ReproError
+from repro.files import cache_folder
 
 SOURCE = Path(__file__).parent / "java"
 
@@ -54,7 +55,7 @@ def build() -> Path:
     """The folder, in the user's cache, with the compiled `classes` and their `dependency` jars."""
     if reason := why_unavailable():
         raise ReproError(reason)
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "mapreduce-repro"
+    home = cache_folder()
     built = home / f"jobs-{source_digest()}"
     if not built.exists():
         print("Building the Hadoop jobs with Maven (first time only).", file=sys.stderr)

@@ -32,7 +32,7 @@ def champion_models(known: pd.DataFrame, pool: pd.DataFrame) -> dict[str, Fitted
 def fastest(fitted: Fitted, candidates: pd.DataFrame) -> pd.Series:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*extrapolation")
-        return recommend(fitted, candidates, goal="fastest", intervals=False).iloc[0]
+        return recommend(fitted, candidates, goal="fastest", confidence=None).iloc[0]
 
 
 def picks(runs: pd.DataFrame, configurations: int = 4, seed: int = 0) -> pd.DataFrame:

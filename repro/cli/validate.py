@@ -1,0 +1,39 @@
+"""The steps of `make validate` that differ from those of `make reproduce`.
+
+prepare   get the public data, write each notebook's request, print the work folder
+publish   merge the results into figures/validation/ and docs/accuracy.md; with PARAMS, under build/
+"""
+
+import sys
+from pathlib import Path
+
+from repro.cli import reproduce
+from repro.cli.exits import plainly
+from repro.cli.requests import SHIPPED, validation_requests, work_folder
+from repro.report import results
+
+
+def _work() -> Path:
+    return Path("build/validation" if work_folder() == SHIPPED else f"{work_folder()}-validation")
+
+
+def prepare() -> None:
+    from repro.validation import datasets
+
+    requests = validation_requests()
+    for read in (datasets.c3o, datasets.aloja, datasets.scout, datasets.bell):
+        read()  # here, so that two notebooks do not download the same files, and a fault is one sentence
+    reproduce.write_requests(_work(), requests)
+
+
+def publish() -> None:
+    sections, root = reproduce.sections_in(_work()), Path() if work_folder() == SHIPPED else _work()
+    for name, content in results.merge_validation(sections).items():
+        reproduce.update(root / name, content)
+    reproduce.print_verdicts(results.read_claims(sections))
+    print(f"\nRead {root / results.VALIDATION_PAGE}.")
+
+
+if __name__ == "__main__":
+    with plainly():
+        {"prepare": prepare, "publish": publish}[sys.argv[1]]()

@@ -1,0 +1,1 @@
+"""The default model: a mixture of Gaussian processes on logarithms. See docs/auto.md."""

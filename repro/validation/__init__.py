@@ -1,0 +1,1 @@
+"""The models and the papers' claims, on other people's measurements of real clusters."""
