@@ -68,7 +68,7 @@ def hunts(runs: pd.DataFrame, features: list[str], seed: int) -> pd.DataFrame:
 def deadlines(splits: Iterable[Split], cluster: Sequence[str], seed: int) -> pd.DataFrame:
     """For some inputs of each split, each held-out cluster's `chance`, and the share of its runs that `met` it.
 
-    The deadline is a random factor times the clusters' median predicted time. `picked` marks what `recommend` put first.
+    The deadline is a random factor times their median predicted time. `picked` marks what `recommend` put first.
     """
     rng, tables = np.random.default_rng(seed), []
     for split in splits:
