@@ -99,7 +99,7 @@ class _Search:
         worked, failed = (_among(self.Z, self.ran[self.own & outcome]) for outcome in (self.ok, ~self.ok))
         self.success[failed & ~worked] *= 0.1  # the same failure is likely to come again
         # Where runs fail the time stays unknown, so its promise would never fade.
-        self.odds = np.where(self.success < 0.5, self.success / 50, self.success)
+        self.odds = self.success * np.minimum(self.success / 0.4, 1) ** 8
 
     @property
     def may_stop(self) -> bool:

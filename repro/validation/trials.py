@@ -84,8 +84,11 @@ def scores(splits: Iterable[Split], models: Mapping[str, Any], job: str | None =
     rows = []
     for split in splits:
         test = split.test
-        for name in split.features:  # only the default model takes a category that it has not seen
-            test = test if is_amount(test[name]) else test[test[name].isin(split.train[name])]
+        for name in split.features:  # only the default model takes a new category, or a first 0
+            if not is_amount(seen := split.train[name]):
+                test = test[test[name].isin(seen)]
+            elif seen.min() > 0:
+                test = test[test[name] > 0]
         for name, model in models.items():
             row = {"job": split.job, "runs": split.size, "repeat": split.repeat, "model": name}
             try:
