@@ -5,6 +5,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # A variable that the target does not read, such as a misspelt one, must not pass in silence.
 FOR_reproduce = TRACES PARAMS JOBS
 FOR_validate = PARAMS JOBS
+FOR_job = RUNS TARGET FEATURES JOB AT DEADLINE PRICE NODES DECIMAL
 FOR_check = JOBS
 FOR_measure = CAMPAIGN SETTING OUT SEED CLOCK_GHZ
 FOR_test = ARGS
@@ -16,7 +17,7 @@ UNKNOWN := $(filter-out $(KNOWN),$(GIVEN))
 $(if $(UNKNOWN),$(error Unknown variable $(UNKNOWN) for this target. Choose from: $(KNOWN)))
 
 # The user's text reaches Python through the environment, unexpanded, so no shell ever reads it.
-PASSED = TRACES PARAMS $(FOR_measure)
+PASSED = TRACES PARAMS $(FOR_job) $(FOR_measure)
 $(foreach name,$(PASSED),$(eval export REPRO_$(name) := $$(value $(name))))
 unexport $(PASSED)
 MAKEOVERRIDES =
@@ -25,13 +26,14 @@ PY = .venv/bin/python
 READY = .venv/ready
 STEP = $(PY) -m repro.cli.reproduce
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: help setup reproduce validate benchmark check measure test lint lab clean notebooks
+.PHONY: help setup reproduce job validate benchmark check measure test lint lab clean notebooks
 
 help:
 	@echo "make reproduce   regenerate figures/ from data/, and print the verdicts  [TRACES=folder PARAMS='seed=1']"
 	@echo "make measure     measure fresh traces; needs a JDK and Maven  [CAMPAIGN=cpu_usage|uchampion SETTING=full|quick|tiny]"
+	@echo "make job         report on your own job  [RUNS=file TARGET=column FEATURES=a,b DEADLINE=seconds]"
 	@echo "make validate    test the models and the claims on public data from real clusters; downloads it once"
-	@echo "make benchmark   time the default model against its baselines"
+	@echo "make benchmark   time the default model and the log readers against their baselines"
 	@echo "make lab         open the notebooks in JupyterLab"
 	@echo "make test        run the tests  [ARGS='-k metrics']"
 	@echo "make check       fail if figures/ or the README differs from a fresh run"
@@ -59,8 +61,12 @@ validate: $(READY)
 	@REPRO_TRACES= $(PY) -m repro.cli.validate publish
 	@test -n "$$REPRO_PARAMS" || TRACES= $(MAKE) reproduce JOBS=$(JOBS) >/dev/null
 
+job: $(READY)
+	@$(PY) -m repro.cli.job
+
 benchmark: $(READY)
 	@$(PY) benchmarks/fit.py
+	@$(PY) benchmarks/logs.py
 
 check: $(READY)
 	@rm -rf build/check
@@ -79,7 +85,7 @@ lint: $(READY)
 	$(PY) -m mypy
 
 lab: $(READY)
-	$(PY) -m jupyterlab --LabApp.default_url=/lab/tree/notebooks/papers $(ARGS)
+	$(PY) -m jupyterlab --LabApp.default_url=/lab/tree/notebooks $(ARGS)
 
 clean:
 	rm -rf build

@@ -6,19 +6,33 @@ from typing import TYPE_CHECKING, Any
 from repro.errors import InputError, ReproError
 
 if TYPE_CHECKING:
+    from repro.collect.importing import import_runs
     from repro.models.fitted import Fitted
     from repro.models.fitting import fit
     from repro.plan.recommend import recommend
     from repro.plan.suggest import suggest
-    from repro.runs import read_runs
+    from repro.prices import with_prices
+    from repro.runs.reading import read_runs
 
-__all__ = ["Fitted", "InputError", "ReproError", "fit", "read_runs", "recommend", "suggest"]
+__all__ = [
+    "Fitted",
+    "InputError",
+    "ReproError",
+    "fit",
+    "import_runs",
+    "read_runs",
+    "recommend",
+    "suggest",
+    "with_prices",
+]
 
 # Imported on first use, so that a command that needs no pandas does not wait for it.
 _MODULES = {
     "Fitted": "models.fitted",
     "fit": "models.fitting",
-    "read_runs": "runs",
+    "import_runs": "collect.importing",
+    "read_runs": "runs.reading",
+    "with_prices": "prices",
     "recommend": "plan.recommend",
     "suggest": "plan.suggest",
 }

@@ -15,5 +15,6 @@ class InputError(ReproError, ValueError):
 def choices(name: object, known: Iterable[object]) -> str:
     """The sentence that follows an unknown name: the nearest known one, or else all of them."""
     names = [str(each) for each in known]
+    more = f" and {len(names) - 30} more" * (len(names) > 30)
     nearest = get_close_matches(str(name), names, n=1)
-    return f'Did you mean "{nearest[0]}"?' if nearest else f"Choose from: {', '.join(names)}."
+    return f'Did you mean "{nearest[0]}"?' if nearest else f"Choose from: {', '.join(names[:30])}{more}."

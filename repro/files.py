@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 PARTIAL = ".partial"
@@ -30,6 +31,8 @@ def replace(path: Path, data: bytes | str) -> None:
     partial = path.with_name(f".{path.name}{PARTIAL}")
     try:
         write_durably(partial, data.encode() if isinstance(data, str) else data)
+        if path.exists():
+            shutil.copymode(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ import pytest
 from checkout import ROOT
 
 import repro
+from repro.cli.main import main
 
 PAGES = [ROOT / "README.md", ROOT / "figures/RESULTS.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -41,3 +42,13 @@ def test_every_figure_and_table_is_on_the_page_of_results():
     assert {
         str(path.relative_to(figures)) for path in figures.glob("*/[!.]*") if path.suffix != ".json"
     } - linked == set()
+
+
+@pytest.mark.parametrize(
+    "line", re.findall(r"^repro (\w+ data/.*)", (ROOT / "docs/your_job.md").read_text(), re.MULTILINE)
+)
+def test_the_commands_on_shipped_data_run_and_print(line, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    main(line.split())
+    assert len(capsys.readouterr().out.splitlines()) > 2

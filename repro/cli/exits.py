@@ -1,9 +1,11 @@
 """How a command ends when it cannot go on: one sentence, a non-zero status and no traceback."""
 
 import contextlib
+import os
 import signal
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 
 from repro.errors import ReproError
@@ -27,7 +29,11 @@ def plainly(after_a_stop: str = "") -> Iterator[None]:
         if signal.getsignal(name) != signal.SIG_IGN:  # as under nohup
             signal.signal(name, stop)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            yield
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except ReproError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:

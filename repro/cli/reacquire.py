@@ -6,15 +6,16 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from repro.cli.options import command
 from repro.errors import InputError
 
 LIST = "MODEL=N,..."
 
 
 def add_to(commands: Any) -> None:
-    about = "plan which slow VMs to swap for fast ones; touches no cloud"
-    parser = commands.add_parser("reacquire", help=about, description=about, allow_abbrev=False)
-    parser.set_defaults(run=run)
+    parser = command(
+        commands, "reacquire", "plan which slow VMs to swap for fast ones; touches no cloud", run
+    )
     for flag, meaning in {
         "--fleet": "the nodes that you have of each CPU model",
         "--shares": "each model's share of launches, as 0.25 or 25%%",

@@ -8,7 +8,6 @@ import statistics
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, fields
-from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from repro.engines.local import LocalHadoop
 from repro.engines.setting import Setting, jvm_flags
 from repro.errors import InputError
 from repro.measure import host
-from repro.measure.plan import Plan
+from repro.measure.plan import Plan, now
 from repro.traces.folder import CHECKSUMS, RECORD, read_record, write_record
 from repro.traces.recorder import SAMPLE_COLUMNS, Recorder
 from repro.workloads.build import build, source_digest
@@ -58,7 +57,7 @@ def measure(plan: Plan, folder: Path, clock_hz: float | None = None) -> dict[str
         with progress:
             for run_id in progress:
                 _run(plan, run_id, engine, recorder, record["machines"])
-        write_record(folder, {**record, "finished": _now()})
+        write_record(folder, {**record, "finished": now()})
         recorder.seal()
     return recorder.done
 
@@ -104,7 +103,7 @@ def _begin(plan: Plan, folder: Path, engine: LocalHadoop, clock_hz: float | None
     reference_us = statistics.median(sample.probe_us for sample in engine.warm_up_samples)
     record = {
         "campaign": plan.campaign,
-        "started": _now(),
+        "started": now(),
         "hardware": host.hardware(),
         "versions": {**versions, "mapreduce-repro": version("mapreduce-repro")},
         "machines": {MACHINE: {"clock_hz": clock_hz, "reference_probe_us": round(reference_us, 1)}},
@@ -121,8 +120,8 @@ def _begin(plan: Plan, folder: Path, engine: LocalHadoop, clock_hz: float | None
     if not stored:
         write_record(folder, record)
         return record
-    before, now = _conditions(stored), _conditions(record)
-    if changed := [name for name in now if before.get(name) != now[name]]:
+    before, after = _conditions(stored), _conditions(record)
+    if changed := [name for name in after if before.get(name) != after[name]]:
         raise InputError(
             f"{folder} cannot resume: its runs had another {', '.join(changed)}, "
             "and new ones would not be comparable. Choose a new folder."
@@ -142,7 +141,7 @@ def _conditions(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _run(plan: Plan, run_id: str, engine: LocalHadoop, recorder: Recorder, machines: Machines) -> None:
-    run, started = plan.runs[run_id], _now()
+    run, started = plan.runs[run_id], now()
     outcome = engine.run(run.setting, plan.timeout_s)
     samples = [(run_id, MACHINE, *sample) for sample in outcome.samples]
     row = {"run_id": run_id, "part": run.part, "repeat": run.repeat, "started_at": started}
@@ -154,7 +153,3 @@ def _run(plan: Plan, run_id: str, engine: LocalHadoop, recorder: Recorder, machi
     else:
         tqdm.write(f"{run_id} ({run.setting.job}) {row['status']}: {row['error']}", file=sys.stderr)
     recorder.add(row, samples, [(run_id, *counter) for counter in outcome.counters.items()])
-
-
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -4,6 +4,7 @@ import hashlib
 import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from repro.engines.setting import Setting
@@ -37,6 +38,10 @@ class Plan:
 
     def digest(self) -> str:
         return hashlib.sha256(repr((self.runs, self.warm_up, self.seed)).encode()).hexdigest()[:16]
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def chosen(setting: str, protocols: Mapping[str, T]) -> T:

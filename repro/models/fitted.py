@@ -100,6 +100,10 @@ class Fitted:
         actual = self._y[table.index]
         return pd.DataFrame({key: {of: f(actual, table[of]) for of in table} for key, f in MEASURES.items()})
 
+    def held_out(self) -> pd.DataFrame:
+        """Each run's `setting`, its `actual` target, and what is `predicted` for it when that setting is held out."""
+        return pd.DataFrame({"setting": self._settings, "actual": self._y, "predicted": self._held_out})
+
     def summary(self) -> str:
         """The model, and its cross-validated error beside that of the mean."""
         try:

@@ -7,10 +7,7 @@ import numpy as np
 import pandas as pd
 
 from repro.errors import InputError, choices
-
-USUAL_FEATURES = ["input_bytes", "mappers", "reducers", "nodes", "instance_type", "cpu_model"]
-NEVER_FEATURES = ["row", "run_id", "job", "status", "runtime_s", "cpu_s", "cpu_cycles"]
-STATUSES = ["succeeded", "failed", "killed", "incomplete"]
+from repro.runs.columns import NEVER_FEATURES, STATUSES, USUAL_FEATURES
 
 
 def numbers(column: pd.Series, mend: str) -> np.ndarray:
@@ -120,11 +117,16 @@ def chosen_features(
     return features
 
 
+def _is_remark(column: pd.Series) -> bool:
+    """Text that is sometimes blank or never repeats, such as notes and dates."""
+    return (column.isna().any() or (column.is_unique and len(column) > 3)) and _share_of_numbers(column) < 0.5
+
+
 def default_features(runs: pd.DataFrame, target: str) -> list[str]:
     """The usual features that vary; in a table with none of those, every other column that varies."""
-    usual = [name for name in USUAL_FEATURES if name in runs]
-    names = usual or [name for name in runs if name not in NEVER_FEATURES]
-    require_columns(runs, names)
+    usual = [name for name in USUAL_FEATURES if name in runs and runs[name].notna().any(axis=None)]
+    require_columns(runs, names := usual or [name for name in runs if name not in NEVER_FEATURES])
+    names = usual or [name for name in names if is_amount(runs[name]) or not _is_remark(runs[name])]
     if varying := [name for name in names if name != target and runs[name].nunique() > 1]:
         return varying
     raise InputError(f"Found no feature that varies to predict {target} from. Name them with features=.")

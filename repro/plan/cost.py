@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from repro.errors import InputError, choices
 from repro.models.tables import feature_table, numbers
+from repro.runs.columns import PRICE
 
-PRICE = "cluster_usd_per_hour"
 # The step and the minimum, in seconds. EC2 billed by the hour until October 2017.
 BILLING = {"second": (1, 60), "hour": (3600, 3600)}
 

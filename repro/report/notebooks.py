@@ -46,12 +46,12 @@ def run_notebook(notebook: Path, out: Path, parameters: Mapping[str, Any]) -> No
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as staging:
         staged = Path(staging, out.name)
         staged.mkdir()
-        _execute(notebook, out.with_name(f"{out.name}.ipynb"), {**parameters, "out": str(staged)})
+        execute(notebook, out.with_name(f"{out.name}.ipynb"), {**parameters, "out": str(staged)})
         shutil.rmtree(out, ignore_errors=True)
         staged.rename(out)
 
 
-def _execute(notebook: Path, executed: Path, parameters: dict[str, Any]) -> None:
+def execute(notebook: Path, executed: Path, parameters: dict[str, Any]) -> None:
     import papermill  # slow to import, and not needed to read a notebook's parameters
     from nbclient.exceptions import DeadKernelError
     from traitlets.config import Config
@@ -74,6 +74,8 @@ def _execute(notebook: Path, executed: Path, parameters: dict[str, Any]) -> None
                 extra_arguments=["--log-level=CRITICAL"],  # or it reports its own shutdown as an error
             )
         except papermill.PapermillExecutionError as error:
+            if error.ename == InputError.__name__:
+                raise InputError(error.evalue) from None
             raise ReproError(
                 f"{notebook} failed in cell [{error.exec_count}] with {error.ename}: "
                 f"{error.evalue}\nThe traceback is in {os.path.relpath(executed)}."

@@ -13,3 +13,8 @@ def span(values: pd.Series, form: str = "{:.1f}%") -> str:
     if values.isna().all():
         return "unknown"
     return " to ".join(dict.fromkeys(form.format(value) for value in (values.min(), values.max())))
+
+
+def number(value: float) -> str:
+    """To four digits, or to the unit if it has more."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

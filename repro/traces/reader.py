@@ -11,7 +11,7 @@ import pandas as pd
 
 from repro.collect.totals import cycles_until, totals, with_cycles
 from repro.errors import InputError
-from repro.models.tables import STATUSES
+from repro.runs.columns import STATUSES
 from repro.traces.folder import COUNTERS, RECORD, RUNS, SAMPLES, verify
 from repro.traces.recorder import SAMPLE_COLUMNS
 

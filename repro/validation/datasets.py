@@ -6,16 +6,15 @@ import json
 import re
 import tarfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
+from repro import prices
 from repro.errors import InputError
 from repro.validation import sources
 
-PRICES = Path(__file__).parents[2] / "data/published/ec2_prices_2017.csv"
 C3O_INPUTS = {
     "sort": ["data_size_MB", "line_length"],
     "grep": ["data_size_MB", "p_occurrence"],
@@ -128,5 +127,6 @@ def credits() -> pd.DataFrame:
 
 
 def _priced(runs: pd.DataFrame) -> pd.DataFrame:
-    runs = runs.join(pd.read_csv(PRICES, index_col="instance_type"), on="instance_type")
-    return runs.assign(cluster_usd_per_hour=runs["nodes"] * runs["usd_per_hour"])
+    return prices.with_prices(
+        runs.join(pd.read_csv(prices.BUILT_IN, index_col="instance_type"), on="instance_type")
+    )

@@ -1,0 +1,26 @@
+"""Files that are parsed whole."""
+
+import json
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from repro.collect.logs.streams import Stream
+from repro.errors import InputError
+
+
+def read_xml(stream: Stream) -> Element:
+    try:
+        return ElementTree.fromstring(stream.document())
+    except DefusedXmlException:
+        raise InputError("it declares XML entities, which are refused") from None
+    except ParseError as error:
+        raise InputError(f"its XML is damaged or cut short ({error})") from None
+
+
+def parse_json(data: bytes) -> Any:
+    try:
+        return json.loads(data)
+    except ValueError as error:
+        raise InputError(f"its JSON is damaged or cut short ({error})") from None

@@ -1,0 +1,56 @@
+"""Saved replies of XenAPI's rrd_updates: XML, and the three dialects of JSON."""
+
+import hashlib
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from repro.collect.logs.documents import parse_json, read_xml
+from repro.collect.logs.found import Recording, Sample, utc
+from repro.collect.logs.streams import Stream
+from repro.errors import InputError
+
+VCPU = re.compile(r"AVERAGE:vm:([^:]+):cpu\d+")  # hosts have a cpu0 too, and cpu_usage would count each twice
+
+
+def read_xml_reply(stream: Stream) -> list[Recording]:
+    root = read_xml(stream)
+    legend = [entry.text or "" for entry in root.iterfind("meta/legend/entry")]
+    rows = [
+        (row.findtext("t"), [value.text for value in row.iterfind("v")]) for row in root.iterfind("data/row")
+    ]
+    return [_recording(root.findtext("meta/step"), legend, rows)]
+
+
+def read_json_reply(stream: Stream) -> list[Recording]:
+    reply = parse_json(
+        re.sub(rb"([{,]\s*)([a-z]+)\s*:", rb'\1"\2":', stream.document())
+    )  # old ones have bare keys
+    meta = reply["meta"]
+    rows = reply["data"] if "data" in reply else meta["data"]
+    return [_recording(meta["step"], meta["legend"], [(row["t"], row["values"]) for row in rows])]
+
+
+def _recording(step: Any, legend: Sequence[str], rows: Sequence[tuple[Any, Sequence[Any]]]) -> Recording:
+    """The stated number of columns is not trusted: old servers got it wrong."""
+    columns = defaultdict(list)
+    for at, entry in enumerate(legend):
+        if vcpu := VCPU.fullmatch(entry.strip()):
+            columns[vcpu[1]].append(at)
+    if not rows or not columns or not 0 < float(step) < math.inf:
+        raise InputError(
+            "it has no sample of a VM's average CPU use. Ask for cf=AVERAGE, and an earlier start"
+        )
+    samples = []
+    for time, values in rows:
+        if len(values) != len(legend):
+            raise InputError(
+                f"its row for time {time} has {len(values)} values, and its legend {len(legend)}"
+            )
+        for vm, places in columns.items():
+            busy = sum(float(values[at]) for at in places)
+            samples.append(Sample(vm, float(time), float(step), busy if 0 <= busy < math.inf else math.nan))
+    name = f"xen-{hashlib.sha256(' '.join(sorted(columns)).encode()).hexdigest()[:8]}"
+    return Recording(f"{name} {utc(min(sample.end_s for sample in samples) - float(step))}", name, samples)

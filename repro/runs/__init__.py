@@ -1,0 +1,1 @@
+"""The runs table: one row for each execution of a job. See docs/runs.md."""

@@ -1,0 +1,23 @@
+"""The columns that have a fixed meaning."""
+
+import re
+
+STATUSES = ["succeeded", "failed", "killed", "incomplete"]
+USUAL_FEATURES = ["input_bytes", "mappers", "reducers", "nodes", "instance_type", "cpu_model"]
+RESULTS = ["runtime_s", "cpu_s", "cpu_cycles"]
+NEVER_FEATURES = ["row", "run_id", "job", "status", "started_at", "repeat", "error", *RESULTS]
+
+TEXT = ["run_id", "job", "status", "instance_type", "cpu_model"]
+COUNTS = ["input_bytes", "mappers", "reducers", "nodes"]
+AMOUNTS = [*RESULTS, *COUNTS]
+PRICE = "cluster_usd_per_hour"
+
+
+def folded(name: object) -> str:
+    """A name without the differences that people do not mean: case, and spaces for underscores."""
+    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+
+
+def usual(name: str) -> str:
+    """A header's name as the package spells it, if it is one of those above."""
+    return folded(name) if folded(name) in [*TEXT, *AMOUNTS, PRICE] else name
