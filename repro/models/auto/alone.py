@@ -12,11 +12,8 @@ from repro.models.auto.overhead import NONE, Overhead
 # Numbers of settings. Up to FEW, the kernel is uncertain, and DRAWS of it are mixed. Beyond MOST, the process
 # sees a random sample, as its time grows with the cube. From TREES on, trees learn what it misses.
 FEW, MOST, TREES = 60, 400, 80
-OVERHEADS = {
-    0: 0.04,
-    0.35: 0.92,
-    0.65: 0.04,
-}  # as shares of the shortest run, with their chances before any run
+# As shares of the shortest run, with their chances before any run.
+OVERHEADS = {0: 0.04, 0.35: 0.92, 0.65: 0.04}
 DRAWS, CERTAINTY, TRUST = 16, 10, 0.3
 USUAL_TAILS = Tails(df=5, width=1.04)
 # How readily the misses may narrow and widen that. The kernel was fitted to those runs too, so they flatter it.
@@ -53,9 +50,8 @@ def _overhead(prior: Prior, settings: Settings) -> Overhead:
     def loss(share: float) -> float:
         y, slope = (overhead := Overhead(share, every_run))(settings.y), overhead.slope(settings.y)
         left = settings._replace(y=y - y.mean(), scatter=settings.scatter * slope**2)
-        return most_likely(prior, [Likelihood(left, prior.categorical)], steps=25)[2] - np.log(
-            OVERHEADS[share]
-        )
+        *_, misfit = most_likely(prior, [Likelihood(left, prior.categorical)], steps=25)
+        return misfit - np.log(OVERHEADS[share])
 
     return Overhead(min(OVERHEADS, key=loss), every_run)
 
@@ -105,6 +101,8 @@ def calibrated(misses: np.ndarray, weights: np.ndarray) -> Tails:
     readiness = np.where(width < USUAL_TAILS.width, NARROWER, WIDER)
     odd = (np.log(width / USUAL_TAILS.width) / readiness) ** 2 / 2 + np.log(df / USUAL_TAILS.df) ** 2
     row, column = np.unravel_index(np.argmax(peak * weights.sum() - fall - odd), scale.shape)
-    # Student's t need not fit well, so with enough misses its 90% interval must at least hold 90% of them.
+    # Student's t need not fit well, so with enough misses its 90% interval must hold 90% of them, with a margin
+    # for their flattery that fades as they grow many.
     needed = np.quantile(np.abs(misses), 0.9, weights=weights, method="inverted_cdf") / Z95
-    return Tails(df[row, 0], max(width[column], 1.25 * needed * (weights.sum() >= 12)))
+    needed *= 1 + 0.25 * min(1, 70 / len(misses))
+    return Tails(df[row, 0], max(width[column], needed * (weights.sum() >= 12)))
