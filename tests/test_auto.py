@@ -14,6 +14,7 @@ from repro.models.auto.belief import Belief, Tails
 from repro.models.auto.encoding import Encoder, merged
 from repro.models.auto.kernel import LEVEL, Kernels
 from repro.models.auto.learning import Likelihood, Prior
+from repro.models.auto.overhead import Overhead
 from repro.models.metrics import mape
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extrapolation")
@@ -201,3 +202,12 @@ def test_one_process_agrees_with_scikit_learn():
     assert forecast.scale[0] == pytest.approx(np.hypot(sd, 0.1), rel=1e-3)
     rest = theirs.fit(settings.Z[1:], settings.y[1:] - settings.y.mean()).predict(settings.Z[:1])
     assert belief.left_out()[0][0] == pytest.approx(rest[0] + settings.y.mean(), abs=1e-4)
+
+
+def test_an_overhead_is_taken_off_and_put_back_and_is_no_floor():
+    times = np.array([10.0, 25, 45, 405])  # 5 s, and then a power law
+    overhead = Overhead(0.5, np.log(times))
+    assert np.diff(overhead(np.log(times))) / overhead.scale == pytest.approx(np.log([4, 2, 10]))
+    asked = np.log([0.01, 4, 10, 1e6])
+    assert overhead.back(overhead(asked)) == pytest.approx(asked)
+    assert overhead.slope(asked) == pytest.approx((overhead(asked + 1e-7) - overhead(asked)) / 1e-7, rel=1e-4)

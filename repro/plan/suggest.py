@@ -146,7 +146,9 @@ class _Search:
         gain = np.zeros(len(self.table))
         gain[short] = chances[: len(short)]
         if done := found >= SURE and self.may_stop:
-            _stop(f"the model gives {found:.0%} that one already made is within {gains.NEAR:.0%} of the {goal}")
+            _stop(
+                f"the model gives {found:.0%} that one already made is within {gains.NEAR:.0%} of the {goal}"
+            )
         tried = _among(self.Z, self.ran[self.own])[self.place]
         return (
             np.lexsort([self.place, hope, tried, -gain]),
