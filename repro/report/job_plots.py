@@ -21,6 +21,7 @@ def against_features(runs: pd.DataFrame, target: str, features: list[str]) -> Fi
             known[name] if is_amount(known[name]) else known[name].map(plain), known[target], "o", alpha=0.6
         )
         ax.set(xlabel=plain(name), ylabel=plain(target))
+        ax.tick_params(axis="x", labelrotation=0 if is_amount(known[name]) else 20)
     for ax in figure.axes[len(features) :]:
         ax.set_visible(False)
     figure.suptitle(f"{len(runs)} runs, against each feature")
@@ -61,7 +62,12 @@ def cost_against_time(ranked: pd.DataFrame, deadline_s: float | None, prices: st
     )
     if deadline_s:
         ax.axvline(deadline_s, color="black", ls="--", lw=1, label="deadline")
-    ax.set(xlabel="Predicted time (s)", ylabel="Cost (USD)", xlim=(0, None), ylim=(0, None))
+    ax.set(
+        xlabel="Predicted time (s)",
+        ylabel="Cost (USD)",
+        xlim=(0, None),
+        ylim=(0, 1.3 * ranked["cost_usd"].max() or 1),
+    )
     ax.legend()
     figure.suptitle(
         f"The recommended cluster takes {first['predicted_s']:,.4g} s, for {first['cost_usd']:,.3g} USD"
