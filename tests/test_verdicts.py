@@ -38,11 +38,15 @@ def champion_against_the_paper(runs, rng):
     """What the models learn from misleads them about the classes, and about the default."""
     first, default = runs["cpu_model"] == "emulated-full", runs["part"] == "default"
     fast_in_training = np.where(runs["part"].isin(["training", "profile"]), 0.8, 2)
+    rest = np.where(runs["part"] == "pool", 0.9, 1)
     others = np.where(runs["cpu_model"] == "emulated-shallow", 50, 1)
     surprise = np.where(default, np.where(runs["job"] == "terasort", 0.2, others), 1)
     surprise = surprise * np.where((runs["part"] == "pool") & (runs["job"] == "terasort"), 3, 1)
     return (
-        runs["input_mb"] * np.where(first, fast_in_training, 1) * surprise * rng.normal(1, 0.002, len(runs))
+        runs["input_mb"]
+        * np.where(first, fast_in_training, rest)
+        * surprise
+        * rng.normal(1, 0.002, len(runs))
     )
 
 
