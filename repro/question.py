@@ -157,19 +157,26 @@ class Question:
                 table[name] = table[name].astype(str)
         return table.assign(job=self.job) if self.job else table
 
-    def candidates(self, grid: Mapping[str, Sequence[Any]], *, whole: bool = False) -> pd.DataFrame:
+    def typed(self, grid: Mapping[str, Any]) -> dict[str, list[Any]]:
+        """Each feature's value or values as a list, spelt and typed as in the runs."""
+        found = {}
+        for name, given in grid.items():
+            feature = column(self.features, name, "feature")
+            values = [given] if pd.api.types.is_scalar(given) else list(given)
+            if is_amount(self.runs[feature]) and isinstance(values[0], str):
+                if wrong := [text for text in values if isinstance(typed([text])[0], str)]:
+                    raise InputError(f'{feature} is a number in the runs, so it cannot be "{wrong[0]}".')
+                values = typed(values)
+            found[feature] = values
+        return found
+
+    def candidates(self, grid: Mapping[str, Any], *, whole: bool = False) -> pd.DataFrame:
         """Every combination of the grid's values with the settings that the other features had in succeeded runs.
 
         The input is no choice, so unless the grid says otherwise it is the largest that was run. With `whole`,
         the grid must have every feature.
         """
-        grid = {
-            column(self.features, n, "feature"): [v] if pd.api.types.is_scalar(v) else v
-            for n, v in grid.items()
-        }
-        grid = {
-            n: typed(v) if is_amount(self.runs[n]) and isinstance(v[0], str) else v for n, v in grid.items()
-        }
+        grid = self.typed(grid)
         if whole:
             return self.configs(pd.DataFrame(grid))[["job"] * bool(self.job) + self.features]
         worked = self.runs[(statuses(self.runs) == "succeeded").to_numpy()]

@@ -11,10 +11,8 @@ import repro
 from repro.cli import options
 from repro.errors import InputError
 from repro.models import comparison
-from repro.models.tables import is_amount
-from repro.question import Question, column, load
+from repro.question import Question, load
 from repro.report.phrases import number
-from repro.runs.cells import typed
 from repro.runs.writing import as_csv
 
 
@@ -25,10 +23,7 @@ def predict(given: argparse.Namespace) -> None:
         raise InputError("Ask about one job at a time.")
     given.job, given.features = jobs.pop(), given.features or list(points[0])
     question = _question(given)
-    configs = [
-        question.candidates(_typed(question, {name: [text] for name, text in point.items()}), whole=True)
-        for point in points
-    ]
+    configs = [question.candidates(point, whole=True) for point in points]
     table = question.predictions(question.fit(given.model, given.seed), pd.concat(configs), given.level)
     _show(given, table, f"{question.target}, with the {100 * given.level:g}% interval of one run:")
 
@@ -114,22 +109,10 @@ def _question(given: argparse.Namespace, new: bool = False) -> Question:
     return Question.about(runs, given.target, given.features, given.job, also=filter(None, asked), new=new)
 
 
-def _typed(question: Question, grid: dict[str, list[str]]) -> dict[str, list[Any]]:
-    found = {}
-    for name, texts in grid.items():
-        if not is_amount(question.runs[feature := column(question.features, name, "feature")]):
-            found[feature] = texts
-        elif wrong := [text for text in texts if isinstance(typed([text])[0], str)]:
-            raise InputError(f'{feature} is a number in the runs, so it cannot be "{wrong[0]}".')
-        else:
-            found[feature] = typed(texts)
-    return found
-
-
 def _candidates(question: Question, given: argparse.Namespace) -> pd.DataFrame:
-    fixed = _typed(question, {name: [text] for name, text in options.single("--at", given.at).items()})
+    fixed = question.typed(options.single("--at", given.at))
     if not given.candidates:
-        return question.candidates(_typed(question, options.lists("--grid", given.grid)) | fixed)
+        return question.candidates(question.typed(options.lists("--grid", given.grid)) | fixed)
     if given.grid:
         raise InputError("Give --grid or --candidates, not both.")
     table = repro.read_runs(given.candidates, decimal=given.decimal)

@@ -2,11 +2,12 @@
 
 import hashlib
 import random
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+from repro.collect.logs.found import utc
 from repro.engines.setting import Setting
 from repro.errors import InputError, choices
 
@@ -41,7 +42,7 @@ class Plan:
 
 
 def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return utc(time.time())
 
 
 def chosen(setting: str, protocols: Mapping[str, T]) -> T:

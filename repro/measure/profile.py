@@ -48,7 +48,11 @@ class Profile:
         try:
             with FileLock(self.path.with_name(f".{self.path.name}.profile.lock"), timeout=0):
                 done = self._done(plan)
-                order = self._shuffled(plan) if budget is None else self._suggested(plan, budget, goal)
+                order = (
+                    self._shuffled(plan, set(done["run_id"]))
+                    if budget is None
+                    else self._suggested(plan, budget, goal)
+                )
                 total = min(budget or len(plan), len(plan))
                 for run_id in tqdm(
                     order,
@@ -71,9 +75,8 @@ class Profile:
         runs = stored_runs(self.path)
         return runs[runs["run_id"].isin(plan)]
 
-    def _shuffled(self, plan: Mapping[str, Any]) -> Iterator[str]:
+    def _shuffled(self, plan: Mapping[str, Any], done: set[str]) -> Iterator[str]:
         """In random order, the host's slow spells fall on all settings alike."""
-        done = set(self._done(plan)["run_id"])
         return (
             run_id for run_id in random.Random(self.seed).sample(list(plan), len(plan)) if run_id not in done
         )

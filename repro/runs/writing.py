@@ -32,7 +32,7 @@ def add_runs(path: Path, runs: pd.DataFrame, decimal: str | None = None) -> tupl
     with FileLock(path.with_name(f".{path.name}.lock")):
         sheet = (table := _open(path, decimal)).sheet
         before = table.frame()  # a file that cannot be read is not written to
-        counts = _merge(table, runs, decimal or _mark(table))
+        counts = _merge(table, before, runs, decimal or _mark(table))
         if any(counts):
             text = _text(sheet.rows.values(), sheet.delimiter, sheet.newline)
             with warnings.catch_warnings(action="ignore"):
@@ -62,7 +62,7 @@ def _mark(table: Table) -> str:
     return min(table.marks) if len(table.marks) == 1 else "," if table.sheet.delimiter == ";" else "."
 
 
-def _merge(table: Table, runs: pd.DataFrame, mark: str) -> tuple[int, int]:
+def _merge(table: Table, before: pd.DataFrame, runs: pd.DataFrame, mark: str) -> tuple[int, int]:
     rows, places = table.sheet.rows, {name: at for at, name in table.names.items()}
     header = rows.setdefault(table.line, [])
     repeats, spelt = [row for row in rows.values() if row == header and row is not header], {}
@@ -77,7 +77,7 @@ def _merge(table: Table, runs: pd.DataFrame, mark: str) -> tuple[int, int]:
     for line in table.body:
         rows[line] += [""] * (len(header) - len(rows[line]))
     lines = {restored(cell): line for line, cell in table.columns.get("run_id", {}).items()}
-    stored = dict(zip(table.body, table.frame().to_dict("records"), strict=True))
+    stored = dict(zip(table.body, before.to_dict("records"), strict=True))
     last, added, completed, differing = max(rows), 0, 0, []
     for run in runs.to_dict("records"):
         if run["run_id"] not in lines:
