@@ -7,7 +7,8 @@ FOR_reproduce = TRACES PARAMS JOBS
 FOR_validate = PARAMS JOBS
 FOR_job = RUNS TARGET FEATURES JOB AT DEADLINE PRICE NODES DECIMAL
 FOR_check = JOBS
-FOR_measure = CAMPAIGN SETTING OUT SEED CLOCK_GHZ
+FOR_measure = CAMPAIGN SETTING OUT SEED CLOCK_GHZ ON HISTORY
+FOR_cluster = NODES
 FOR_test = ARGS
 FOR_lab = ARGS
 FOR_notebooks = WORK
@@ -26,11 +27,12 @@ PY = .venv/bin/python
 READY = .venv/ready
 STEP = $(PY) -m repro.cli.reproduce
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: help setup reproduce job validate benchmark check measure test lint lab clean notebooks
+.PHONY: help setup reproduce job validate benchmark check measure cluster test lint lab clean notebooks
 
 help:
 	@echo "make reproduce   regenerate figures/ from data/, and print the verdicts  [TRACES=folder PARAMS='seed=1']"
-	@echo "make measure     measure fresh traces; needs a JDK and Maven  [CAMPAIGN=cpu_usage|uchampion SETTING=full|quick|tiny]"
+	@echo "make measure     measure fresh traces; needs a JDK and Maven  [CAMPAIGN=cpu_usage|uchampion|yarn SETTING=full|quick]"
+	@echo "make cluster     run a real Hadoop cluster on 127.0.0.1 until Ctrl-C; needs a JDK and Maven  [NODES=2]"
 	@echo "make job         report on your own job  [RUNS=file TARGET=column FEATURES=a,b DEADLINE=seconds]"
 	@echo "make validate    test the models and the claims on public data from real clusters; downloads it once"
 	@echo "make benchmark   time the default model and the log readers against their baselines"
@@ -75,6 +77,9 @@ check: $(READY)
 
 measure: $(READY)
 	@$(PY) -m repro.cli.measure
+
+cluster: $(READY)
+	@$(PY) -m repro.cli.cluster
 
 test: $(READY)
 	$(PY) -m pytest $(ARGS)

@@ -14,7 +14,8 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from repro.engines.local import LocalHadoop, wrong_tasks
+from repro.engines.benchmarks import wrong_tasks
+from repro.engines.local import LocalHadoop
 from repro.engines.setting import CPU_CLASSES, Setting
 from repro.errors import ReproError
 from repro.workloads.build import java

@@ -1,5 +1,6 @@
 """The user's own command, with each run's values in place of its placeholders. No shell reads them."""
 
+import copy
 import json
 import re
 import subprocess
@@ -8,52 +9,78 @@ import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from repro.engines.inputs import Disk, Input, Store
 from repro.errors import InputError, ReproError, choices
 
 PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")  # {{name}} is {name} itself
-OUTPUT = "output"  # a new path for each run, removed after it
+INPUT, OUTPUT = "input", "output"
+LOG = "log"  # in a run's scratch folder: all that the command printed
+Values = Mapping[str, str]
+Grid = Mapping[str, Sequence[str]]
 
 
 class Command:
-    def __init__(self, words: Sequence[str]) -> None:
-        self.words = list(words)
+    """Runs on this machine, and is the base of the other engines. Without `output`, each run's is removed."""
+
+    name = "local"
+
+    def __init__(self, words: Sequence[str], store: Store | None = None) -> None:
+        self.words, self.store = list(words), store or Disk()
+        self.input: Input | None = None
+        self.output: str | None = None
+
+    def given(self, source: Input | None, output: str | None = None) -> Self:
+        """The same job on another input."""
+        other = copy.copy(self)
+        other.input, other.output = source, output
+        return other
 
     def identity(self) -> list[str]:
         """What tells this command's runs from another's."""
-        return self.words
+        return self.words + ([self.input.path] if self.input and self.uses(INPUT) else [])
 
-    def check(self, names: Mapping[str, Sequence[str]]) -> None:
+    def uses(self, name: str) -> bool:
+        return name in self._placeholders()
+
+    def check(self, grid: Grid) -> None:
         """A misspelt name would measure one setting under many labels."""
-        used = {match[2] for word in self.words for match in PLACEHOLDER.finditer(word)} - {None, OUTPUT}
-        for name in sorted(used - set(names)):
+        for name in sorted(self._placeholders() - {*grid, OUTPUT, *[INPUT] * bool(self.input)}):
+            if name == INPUT:
+                raise InputError("The command has {input}, so name the input with --input.")
             raise InputError(
-                f"The grid has no {name} for {{{name}}}. Write {{{{{name}}}}} to keep braces. {choices(name, names)}"
+                f"The grid has no {name} for {{{name}}}. Write {{{{{name}}}}} to keep braces. {choices(name, grid)}"
             )
-        for name in names:
-            if name not in used and not self.takes(name):
+        for name in grid:
+            if not self.uses(name) and not self.takes(name):
                 raise InputError(f"The grid has {name}, but the command has no {{{name}}} to take it.")
 
     def takes(self, name: str) -> bool:
         """Whether it passes this value on without a placeholder."""
         return False
 
-    def arguments(self, values: Mapping[str, str], scratch: Path) -> list[str]:
-        filled = {OUTPUT: str(scratch / OUTPUT), **values}
+    def filled(self, values: Values, output: str) -> list[str]:
+        known = {OUTPUT: self.output or output, INPUT: self.input.path if self.input else "", **values}
         return [
-            PLACEHOLDER.sub(lambda m: f"{{{m[1]}}}" if m[1] else filled[m[2]], word) for word in self.words
+            PLACEHOLDER.sub(lambda m: f"{{{m[1]}}}" if m[1] else known[m[2]], word) for word in self.words
         ]
 
-    def run(self, values: Mapping[str, str], timeout_s: float) -> dict[str, Any]:
+    def arguments(self, values: Values, scratch: Path) -> list[str]:
+        return self.filled(values, str(scratch / OUTPUT))
+
+    def run(self, values: Values, timeout_s: float) -> dict[str, Any]:
         """The run's columns. One that fails or hangs is a run too, with blank times."""
-        with tempfile.TemporaryDirectory(prefix="repro-") as scratch, Path(scratch, "log").open("w+b") as log:
-            arguments = self.arguments(values, Path(scratch))
+        with tempfile.TemporaryDirectory(prefix="repro-") as scratch:
+            found = self.measure(values, timeout_s, Path(scratch))
+        return found | ({"input_bytes": self.input.bytes} if self.input else {})
+
+    def measure(self, values: Values, timeout_s: float, scratch: Path) -> dict[str, Any]:
+        arguments = self.arguments(values, scratch)
+        with (scratch / LOG).open("w+b") as log:
             found = _supervised(arguments, timeout_s, log)
             log.seek(max(0, log.seek(0, 2) - 20_000))
-            said = [
-                line.strip() for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()
-            ]
+            said = last_words(log.read().decode(errors="replace"))
         if "unstartable" in found:
             raise InputError(
                 f'Cannot run "{arguments[0]}": {found["unstartable"]}. Give each argument as a word of its own.'
@@ -62,7 +89,7 @@ class Command:
             return {"status": "killed", "error": f"still running after {timeout_s:g} s"}
         if found["code"]:
             ending = f"signal {-found['code']}" if found["code"] < 0 else f"exit status {found['code']}"
-            return {"status": "failed", "error": ending, "said": "".join(said[-1:])[:300]}
+            return {"status": "failed", "error": ending, "said": said}
         if found["stragglers"]:
             warnings.warn(
                 "The command left processes running, which were ended. It must wait for its work.",
@@ -73,6 +100,18 @@ class Command:
             "runtime_s": round(found["runtime_s"], 4),
             "cpu_s": round(found["cpu_s"], 4),
         }
+
+    def close(self) -> None:
+        self.store.close()
+
+    def _placeholders(self) -> set[str]:
+        return {match[2] for word in self.words for match in PLACEHOLDER.finditer(word) if match[2]}
+
+
+def last_words(log: str) -> str:
+    """The last line that names an error, since a JVM goes on to log its shutdown, or else the last line."""
+    lines = [line.strip() for line in log.splitlines() if line[:1].strip()]
+    return "".join(([line for line in lines if re.search(r"(Exception|Error)\b", line)] or lines)[-1:])[:300]
 
 
 def _supervised(arguments: list[str], timeout_s: float, log: Any) -> dict[str, Any]:

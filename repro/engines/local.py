@@ -3,12 +3,14 @@
 import errno
 import os
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import statistics
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from repro.collect.sampler import Sample, Sampler
+from repro import files
+from repro.collect.sampler import INTERVAL_S, Sample, Sampler
+from repro.engines.benchmarks import Conditions, Outcome, input_name, wrong_tasks
 from repro.engines.jvm import HOME, Jvm
 from repro.engines.setting import Setting, hadoop_conf, jvm_flags
 from repro.errors import ReproError
@@ -18,17 +20,10 @@ WARM_UP_TIMEOUT_S = 600
 ATTEMPTS = 3
 
 
-@dataclass
-class Outcome:
-    """How a run went: its columns of the runs table, its samples and Hadoop's counters."""
-
-    columns: dict[str, Any]
-    samples: list[Sample] = field(default_factory=list)
-    counters: dict[str, int] = field(default_factory=dict)
-
-
 class LocalHadoop:
     """Runs settings one at a time. It keeps inputs and output in `scratch`, and removes that when closed."""
+
+    is_here = True
 
     def __init__(self, scratch: Path, *, seed: int = 0, warm_up: Sequence[Setting] = ()) -> None:
         self.scratch, self.seed, self.warm_up = scratch.resolve(), seed, warm_up
@@ -39,9 +34,17 @@ class LocalHadoop:
         self.close()  # whatever a killed campaign left
         self.scratch.mkdir(parents=True)
 
+    def prepare(self, settings: Collection[Setting]) -> Conditions:
+        digests = {path.name: files.sha256(path) for path in sorted(set(map(self.input, settings)))}
+        classes = sorted({setting.cpu_model for setting in settings}, key=str)
+        jvms = [self.jvm(cpu_model) for cpu_model in classes]
+        reference_us = statistics.median(sample.probe_us for sample in self.warm_up_samples)
+        flags = {cpu_model or "default": jvm_flags(cpu_model) for cpu_model in classes}
+        return Conditions(jvms[0].reset(), digests, reference_us, INTERVAL_S, flags)
+
     def input(self, setting: Setting) -> Path:
         """The setting's input file, generated when first asked for."""
-        path = self.scratch / f"{setting.job}-{setting.input_mb:g}mb"
+        path = self.scratch / input_name(setting)
         if not path.exists():
             write_input(setting.job, path, round(setting.input_mb * 1e6), self.seed)
         return path
@@ -130,13 +133,3 @@ def first_cores(count: int) -> list[int]:
     if count > len(allowed):
         raise ReproError(f"This campaign needs {count} cores, and only {len(allowed)} can be used here.")
     return allowed[:count]
-
-
-def wrong_tasks(setting: Setting, counters: Mapping[str, int]) -> str | None:
-    """What is wrong if Hadoop's counters do not show the mappers and reducers asked for."""
-    reducers = 0 if setting.job in WITHOUT_INPUT else setting.reducers
-    asked = (setting.mappers, reducers, setting.mappers * reducers)
-    ran = tuple(
-        counters.get(name, 0) for name in ("Tasks.MAPS", "Tasks.REDUCES", "TaskCounter.SHUFFLED_MAPS")
-    )
-    return None if ran == asked else f"mappers, reducers and shuffled maps were {ran}, not {asked}"

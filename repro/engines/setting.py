@@ -29,7 +29,7 @@ HADOOP_NAMES = {
 
 @dataclass(frozen=True)
 class Setting:
-    """Everything that is chosen about a run. The job gets one task slot for each core.
+    """Everything that is chosen about a run. The job gets one task slot for each core of each node.
 
     RandomWriter ignores `reducers`, and its `input_mb` is what it writes. `cpu_model` is one of CPU_CLASSES,
     or None for the machine as it is. The defaults are Hadoop's, but for `sort_mb`: zeroing 100 MB in each
@@ -47,6 +47,13 @@ class Setting:
     sort_factor: int = 10
     compress: int = 0
     buffer_bytes: int = 4096
+
+
+@dataclass(frozen=True)
+class ClusterSetting(Setting):
+    """On the cluster on loopback, which lets this many NodeManagers take work."""
+
+    nodes: int = 1
 
 
 def jvm_flags(cpu_model: str | None) -> list[str]:

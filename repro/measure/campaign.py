@@ -4,10 +4,9 @@ import contextlib
 import fcntl
 import os
 import platform
-import statistics
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,21 +15,21 @@ import pandas as pd
 from tqdm import tqdm
 
 from repro import files
-from repro.collect.sampler import INTERVAL_S
 from repro.collect.totals import Machines, totals, with_cycles
+from repro.engines.benchmarks import Benchmarks
 from repro.engines.local import LocalHadoop
-from repro.engines.setting import Setting, jvm_flags
+from repro.engines.setting import ClusterSetting
+from repro.engines.yarn.benchmarks import YarnBenchmarks
 from repro.errors import InputError
 from repro.measure import host
-from repro.measure.plan import Plan, now
+from repro.measure.plan import Plan, now, progress
 from repro.traces.folder import CHECKSUMS, RECORD, read_record, write_record
 from repro.traces.recorder import SAMPLE_COLUMNS, Recorder
 from repro.workloads.build import build, source_digest
 
-MACHINE = "local"
-COLUMNS = [
-    *("run_id", "status", "part", "repeat", "started_at"),
-    *(field.name for field in fields(Setting)),
+MACHINE = "local"  # a cluster's tasks count as one machine's
+BEFORE = ["run_id", "status", "part", "repeat", "started_at"]  # the columns before and after a run's setting
+AFTER = [
     "input_bytes",
     *("runtime_s", "runtime_corrected_s", "map_end_s", "cpu_s", "cpu_corrected_s"),
     *("cpu_cycles", "cpu_cycles_raw", "probe_us", "read_bytes", "write_bytes"),
@@ -38,24 +37,17 @@ COLUMNS = [
 ]
 
 
-def measure(plan: Plan, folder: Path, clock_hz: float | None = None) -> dict[str, str]:
+def measure(
+    plan: Plan, folder: Path, clock_hz: float | None = None, on: str = "local", history: str | None = None
+) -> dict[str, str]:
     """Make the plan's runs that the folder lacks, and seal it. Returns the status of every run."""
     build()
-    with _claimed(folder), contextlib.closing(_engine(plan, folder)) as engine:
+    with _claimed(folder), contextlib.closing(_engine(plan, folder, on, history)) as engine:
         record = _begin(plan, folder, engine, clock_hz)
-        recorder = Recorder(folder, COLUMNS)
+        recorder = Recorder(folder, [*BEFORE, *asdict(plan.settings()[0]), *AFTER])
         waiting = [run_id for run_id in plan.runs if run_id not in recorder.done]
-        progress = tqdm(
-            waiting,
-            desc="Measuring",
-            unit="run",
-            initial=len(recorder.done),
-            total=len(plan.runs),
-            smoothing=0,  # runs are shuffled, so the mean so far is the best guess of the time left
-            mininterval=0.5 if sys.stderr.isatty() else 15,
-        )
-        with progress:
-            for run_id in progress:
+        with progress(waiting, len(recorder.done), len(plan.runs)) as bar:
+            for run_id in bar:
                 _run(plan, run_id, engine, recorder, record["machines"])
         write_record(folder, {**record, "finished": now()})
         recorder.seal()
@@ -84,38 +76,42 @@ def _claimed(folder: Path) -> Iterator[None]:
         os.close(handle)
 
 
-def _engine(plan: Plan, folder: Path) -> LocalHadoop:
+def _engine(plan: Plan, folder: Path, on: str, history: str | None) -> Benchmarks:
+    if sizes := [each.nodes for each in plan.settings() if isinstance(each, ClusterSetting)]:
+        return YarnBenchmarks(plan.seed, plan.warm_up, nodes=max(sizes))
+    if on == "hadoop":  # every task has a new JVM, so one job warms up all that can be
+        return YarnBenchmarks(plan.seed, plan.warm_up[:1], history)
     return LocalHadoop(folder / ".scratch", seed=plan.seed, warm_up=plan.warm_up)
 
 
-def _begin(plan: Plan, folder: Path, engine: LocalHadoop, clock_hz: float | None) -> dict[str, Any]:
-    """Make the inputs and warm the JVMs. Returns a new record, or the stored one if it still holds."""
+def _begin(plan: Plan, folder: Path, engine: Benchmarks, clock_hz: float | None) -> dict[str, Any]:
+    """Make the inputs and warm up. Returns a new record, or the stored one if it still holds."""
     stored = read_record(folder) if (folder / RECORD).exists() else None
     if stored and stored["settings"].get("plan") != plan.digest():
         raise InputError(f"{folder} was begun with another setting or seed. Repeat those, or choose another.")
+    if not (clock_hz or stored or engine.is_here):
+        raise InputError("Give the clock of the cluster's machines, as in CLOCK_GHZ=2.5.")
     clock_hz = clock_hz or (stored["machines"][MACHINE]["clock_hz"] if stored else host.nominal_clock_hz())
     print("Generating the inputs and warming Hadoop up.", file=sys.stderr)
-    inputs = sorted({engine.input(run.setting) for run in plan.runs.values()})
-    digests = {path.name: files.sha256(path) for path in inputs}
-    classes = sorted({run.setting.cpu_model for run in plan.runs.values()}, key=str)
-    jvms = [engine.jvm(cpu_model) for cpu_model in classes]
-    versions = {**jvms[0].reset(), "jobs": source_digest(), "python": platform.python_version()}
-    reference_us = statistics.median(sample.probe_us for sample in engine.warm_up_samples)
+    found = engine.prepare(plan.settings())
+    own = {"jobs": source_digest(), "python": platform.python_version()}
     record = {
         "campaign": plan.campaign,
         "started": now(),
-        "hardware": host.hardware(),
-        "versions": {**versions, "mapreduce-repro": version("mapreduce-repro")},
-        "machines": {MACHINE: {"clock_hz": clock_hz, "reference_probe_us": round(reference_us, 1)}},
+        "hardware": host.hardware() if engine.is_here else {"cpu_model": None},
+        "versions": {**found.versions, **own, "mapreduce-repro": version("mapreduce-repro")},
+        "machines": {
+            MACHINE: {"clock_hz": clock_hz, "reference_probe_us": round(found.reference_probe_us, 1)}
+        },
         "settings": {
             "protocol": plan.protocol,
             "seed": plan.seed,
             "plan": plan.digest(),
             "timeout_s": plan.timeout_s,
-            "sample_interval_s": INTERVAL_S,
-            "jvm_flags": {cpu_model or "default": jvm_flags(cpu_model) for cpu_model in classes},
+            "sample_interval_s": found.sample_interval_s,
+            "jvm_flags": found.jvm_flags,
         },
-        "input_sha256": digests,
+        "input_sha256": found.input_sha256,
     }
     if not stored:
         write_record(folder, record)
@@ -140,7 +136,7 @@ def _conditions(record: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _run(plan: Plan, run_id: str, engine: LocalHadoop, recorder: Recorder, machines: Machines) -> None:
+def _run(plan: Plan, run_id: str, engine: Benchmarks, recorder: Recorder, machines: Machines) -> None:
     run, started = plan.runs[run_id], now()
     outcome = engine.run(run.setting, plan.timeout_s)
     samples = [(run_id, MACHINE, *sample) for sample in outcome.samples]

@@ -25,10 +25,12 @@ class Protocol:
     repeats_at_other_sizes: int = 3
     repeats_per_core_count: int = 20
     warm_up_rounds: int = 12
+    input_mb: float | None = None  # for every job, in place of its own
 
 
 SETTINGS = {
     "full": Protocol(),
+    "paper": Protocol(input_mb=12_000),
     "quick": Protocol(1 / 4, (4, 16, 32), 2, 8, 2, 1, 3, warm_up_rounds=8),
     "tiny": Protocol(1 / 64, (2, 4, 8), 1, 3, 1, 1, 1, warm_up_rounds=1),
 }
@@ -47,7 +49,7 @@ def plan(setting: str, seed: int = 0) -> Plan:
         tasks: Iterable[tuple[int, int]], sizes: Iterable[float] = (1,), cores: Iterable[int] = (2,)
     ) -> Iterator[Setting]:
         for (mappers, reducers), size, count, (job, mb) in product(tasks, sizes, cores, INPUT_MB.items()):
-            yield Setting(job, mb * protocol.scale * size, mappers, reducers, count)
+            yield Setting(job, (protocol.input_mb or mb) * protocol.scale * size, mappers, reducers, count)
 
     grid, unseen = protocol.grid, off_grid(protocol.grid, protocol.unseen, rng)
     middle = [(max(grid) // 2, max(grid) // 2)]

@@ -2,10 +2,13 @@
 
 import hashlib
 import random
+import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from tqdm import tqdm
 
 from repro.collect.logs.found import utc
 from repro.engines.setting import Setting
@@ -37,12 +40,21 @@ class Plan:
     seed: int = 0
     timeout_s: float = 120
 
+    def settings(self) -> list[Setting]:
+        return [run.setting for run in self.runs.values()]
+
     def digest(self) -> str:
         return hashlib.sha256(repr((self.runs, self.warm_up, self.seed)).encode()).hexdigest()[:16]
 
 
 def now() -> str:
     return utc(time.time())
+
+
+def progress(waiting: Iterable[str], done: int, total: int) -> tqdm:
+    """Runs are shuffled, so the mean so far is the best guess of the time left."""
+    interval = 0.5 if sys.stderr.isatty() else 15
+    return tqdm(waiting, "Measuring", total, initial=done, unit="run", smoothing=0, mininterval=interval)
 
 
 def chosen(setting: str, protocols: Mapping[str, T]) -> T:

@@ -45,10 +45,13 @@ class Protocol:
     pool: int = 20
     pool_repeats: int = 3
     warm_up_rounds: int = 8
+    input_mb: float | None = None  # for every job, in place of its own
+    splits: int = SPLITS
 
 
 SETTINGS = {
     "full": Protocol(),
+    "paper": Protocol(input_mb=20_000, splits=300),  # blocks of 64 MiB
     "quick": Protocol(1 / 4, 2, 12, 4, 1, 5, 1, warm_up_rounds=4),
     "tiny": Protocol(1 / 64, 1, 4, 2, 1, 2, 1, warm_up_rounds=1),
 }
@@ -76,12 +79,12 @@ def configurations(protocol: Protocol, rng: random.Random) -> dict[str, list[Con
 
 def plan(setting: str, seed: int = 0) -> Plan:
     protocol, rng = chosen(setting, SETTINGS), random.Random(seed)
-    full_mb = {job: mb * protocol.scale for job, mb in INPUT_MB.items()}
+    full_mb = {job: (protocol.input_mb or mb) * protocol.scale for job, mb in INPUT_MB.items()}
 
     def each_job(configs: Iterable[Config], classes: Iterable[str | None] = CPU_CLASSES) -> Iterator[Setting]:
         for config, cpu_model, (job, mb) in product(configs, classes, full_mb.items()):
             share, own = config.get("share", 1), {k: v for k, v in config.items() if k != "share"}
-            yield Setting(job, mb * share, max(2, round(SPLITS * share)), cpu_model=cpu_model, **own)
+            yield Setting(job, mb * share, max(2, round(protocol.splits * share)), cpu_model=cpu_model, **own)
 
     parts = configurations(protocol, rng)
     repeats = {

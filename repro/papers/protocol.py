@@ -28,9 +28,11 @@ def describe_host(traces: Traces) -> dict[str, str]:
     hardware, versions = record["hardware"], record["versions"]
     clocks = ", ".join(f"{machine['clock_hz'] / 1e9:.2f} GHz" for machine in record["machines"].values())
     statuses = traces.runs["status"].value_counts()
+    here = f"{len(record['machines'])} with {hardware.get('cores')} cores, {hardware['cpu_model']}"
+    runner = versions.get("runner") or f"local runner in a warm JVM, {versions['java']}"
     return {
-        "Machines": f"{len(record['machines'])} with {hardware['cores']} cores, {hardware['cpu_model']}, {clocks}",
-        "Hadoop": f"{versions['hadoop']}, local runner in a warm JVM, {versions['java']}",
+        "Machines": f"{here if hardware['cpu_model'] else 'a cluster'}, {clocks}",
+        "Hadoop": f"{versions['hadoop']}, {runner}",
         "All runs": ", ".join(f"{status} {count:,}" for status, count in statuses.items()),
         "Measured": f"{record['started'][:10]}, setting {record['settings']['protocol']['setting']}",
     }

@@ -12,7 +12,11 @@ from repro.errors import InputError
 from repro.report import markdown
 from repro.report.claims import EVIDENCE, Claim, as_csv, tally
 
-PAPERS = {"cpu_usage": "Rizvandi et al. 2012", "uchampion": "Pettijohn et al. 2014"}  # by folder
+PAPERS = {  # by folder
+    "cpu_usage": "Rizvandi et al. 2012",
+    "uchampion": "Pettijohn et al. 2014",
+    "yarn": "Rizvandi et al. 2012, on YARN",
+}
 # In a notebook's folder, beside its figures and tables:
 SECTION, CLAIMS, CAVEAT = "section.md", "claims.json", "caveat.txt"
 VALIDATION, VALIDATION_PAGE = "validation", "docs/accuracy.md"

@@ -1,4 +1,4 @@
-"""Compile the Java jobs with Maven, once for each version of their source."""
+"""Build the Java jobs, and the daemons of a cluster, with Maven: once for each version of their source."""
 
 import hashlib
 import os
@@ -7,13 +7,19 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from functools import cache
 from pathlib import Path
 
 from repro.errors import ReproError
 from repro.files import cache_folder
 
-SOURCE = Path(__file__).parent / "java"
+JOBS, CLUSTER = Path(__file__).with_name("java"), Path(__file__).with_name("cluster")
+MANIFESTS = {
+    JOBS: "Main-Class: repro.Driver\n",
+    CLUSTER: "Premain-Class: repro.Loopback\nCan-Redefine-Classes: true\n",
+}
+JAR = "repro.jar"
 
 
 def java(tool: str = "java") -> str | None:
@@ -46,31 +52,42 @@ def _jdk_version() -> int:
     return int(found[1]) if found else 0
 
 
-def source_digest() -> str:
-    files = [SOURCE / "pom.xml", *sorted(SOURCE.glob("src/**/*.java"))]
+def source_digest(source: Path = JOBS) -> str:
+    files = [source / "pom.xml", *sorted(source.glob("src/**/*.java"))]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
-def build() -> Path:
-    """The folder, in the user's cache, with the compiled `classes` and their `dependency` jars."""
+def build(source: Path = JOBS) -> Path:
+    """The folder, in the user's cache, with the compiled `classes`, a JAR of them, and their `dependency` jars."""
     if reason := why_unavailable():
         raise ReproError(reason)
-    home = cache_folder()
-    built = home / f"jobs-{source_digest()}"
+    home, name = cache_folder(), "jobs" if source == JOBS else source.name
+    built = home / f"{name}-{source_digest(source)}"
     if not built.exists():
-        print("Building the Hadoop jobs with Maven (first time only).", file=sys.stderr)
+        print(f"Building the Hadoop {name} with Maven (first time only).", file=sys.stderr)
         home.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=home) as folder:
-            shutil.copytree(SOURCE, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("target"))
-            _maven(folder)
+            shutil.copytree(source, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("target"))
+            _maven(folder, name)
+            _pack(Path(folder, "target"), MANIFESTS[source])
             if not built.exists():  # another process may have built it meanwhile
                 Path(folder, "target").rename(built)
     return built
 
 
-def _maven(folder: str) -> None:
+def _maven(folder: str, name: str) -> None:
     command = ["mvn", "--batch-mode", "--quiet", "compile", "dependency:copy-dependencies"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode:
         said = "\n".join((done.stdout + done.stderr).strip().splitlines()[:5])
-        raise ReproError(f"Maven could not build the Hadoop jobs (it needs JDK 17+ and a network):\n{said}")
+        raise ReproError(f"Maven could not build the Hadoop {name} (it needs JDK 17+ and a network):\n{said}")
+
+
+def _pack(built: Path, manifest: str) -> None:
+    """Hadoop puts a job jar's lib/ on its tasks' class path."""
+    with zipfile.ZipFile(built / JAR, "w") as jar:
+        jar.writestr("META-INF/MANIFEST.MF", f"Manifest-Version: 1.0\n{manifest}")
+        for path in built.glob("classes/**/*.class"):
+            jar.write(path, path.relative_to(built / "classes"))
+        for path in built.glob("dependency/hadoop-mapreduce-examples*"):
+            jar.write(path, f"lib/{path.name}")

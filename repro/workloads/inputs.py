@@ -113,13 +113,16 @@ GENERATORS = {
 WITHOUT_INPUT = {"randomwriter"}
 
 
+def records(job: str, size_bytes: int, seed: int) -> Iterator[bytes]:
+    """As many whole records of the job's input as fit in the size; none if it reads none."""
+    for record in () if job in WITHOUT_INPUT else GENERATORS[job](random.Random(seed)):
+        if (size_bytes := size_bytes - len(record)) < 0:
+            return
+        yield record
+
+
 def write_input(job: str, path: Path, size_bytes: int, seed: int) -> None:
-    """As many whole records of the job's input as fit in the size; an empty file if it reads none."""
     with path.open("wb") as file:
-        for record in () if job in WITHOUT_INPUT else GENERATORS[job](random.Random(seed)):
-            size_bytes -= len(record)
-            if size_bytes < 0:
-                break
-            file.write(record)
+        file.writelines(records(job, size_bytes, seed))
         file.flush()
         os.fsync(file.fileno())  # or the kernel would write it out during a measured run

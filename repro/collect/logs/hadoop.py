@@ -53,7 +53,7 @@ def read_text(stream: Stream) -> Iterator[Job]:
         for new_group, name, _, value in COUNTER.findall(job.get("counters", "")):
             if not (group := new_group or group) or name:
                 counters[group, name] = int(value)
-        yield _job(job, counters)
+        yield history(job, counters)
 
 
 def _job_records(stream: Stream, escaped: bool) -> Iterator[tuple[int, str]]:
@@ -82,7 +82,7 @@ def read_jhist(stream: Stream) -> Iterator[Job]:
     if "jobid" not in job:
         raise InputError("it ends before it names its job")
     groups = _unwrapped(job.get("totalCounters", {})).get("groups", [])
-    yield _job(
+    yield history(
         job,
         {(group["name"], each["name"]): int(each["value"]) for group in groups for each in group["counts"]},
     )
@@ -141,7 +141,9 @@ def _require_finite(schema: Any, within: tuple[str, ...]) -> None:
         raise InputError("its schema is not that of a job history")
 
 
-def _job(job: Mapping[str, Any], counters: Counters) -> Job:
+def history(job: Mapping[str, Any], counters: Counters) -> Job:
+    """The row of a job whose facts have the names that a .jhist gives them."""
+
     def whole(key: str) -> int | None:
         return int(job[key]) if key in job and int(job[key]) >= 0 else None
 

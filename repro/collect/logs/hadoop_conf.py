@@ -1,7 +1,9 @@
 """A job's parameters, from its _conf.xml. Only these are copied, and only as numbers, so no secret can be."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
+from xml.etree.ElementTree import Element
 
 from repro.collect.logs.documents import read_xml
 from repro.collect.logs.streams import Stream
@@ -37,24 +39,26 @@ class Conf(NamedTuple):
 
 
 def read_conf(stream: Stream, name: str) -> Conf:
-    properties = read_xml(stream).iter("property")
-    values = {(each.findtext("name") or "").strip(): each.findtext("value") or "" for each in properties}
-    places = [
-        name.rpartition("/")[2],
-        values.get("mapreduce.job.id", ""),
-        values.get("mapreduce.job.dir", ""),
-    ]
+    conf = values(read_xml(stream))
+    places = [name.rpartition("/")[2], conf.get("mapreduce.job.id", ""), conf.get("mapreduce.job.dir", "")]
     if not (job_id := JOB_ID.search(" ".join(places))):
         raise InputError(
             "it is a Hadoop configuration, but neither its name nor its content says of which job"
         )
-    given = {
-        column: next((values[key] for key in keys if key in values), "")
-        for column, keys in PARAMETERS.items()
+    return Conf(job_id[0], parameters(conf))
+
+
+def values(root: Element) -> dict[str, str]:
+    return {
+        (each.findtext("name") or "").strip(): each.findtext("value") or "" for each in root.iter("property")
     }
-    return Conf(
-        job_id[0], {column: value for column, text in given.items() if (value := number(text)) is not None}
-    )
+
+
+def parameters(conf: Mapping[str, str]) -> dict[str, float]:
+    given = {
+        column: next((conf[key] for key in keys if key in conf), "") for column, keys in PARAMETERS.items()
+    }
+    return {column: value for column, text in given.items() if (value := number(text)) is not None}
 
 
 def number(text: str, unit: int = 1) -> float | None:

@@ -1,5 +1,7 @@
 """The campaign's runs as the notebooks use them, and a description of its set-up."""
 
+from collections.abc import Collection
+
 import pandas as pd
 
 from repro.errors import InputError, choices
@@ -19,9 +21,9 @@ GIGA = {
 GCYCLES = "Total CPU (10⁹ cycles)"
 
 
-def succeeded(traces: Traces) -> pd.DataFrame:
+def succeeded(traces: Traces, parts: Collection[str] = PARTS) -> pd.DataFrame:
     """The succeeded runs, with the jobs named and ordered as in the paper."""
-    runs = protocol.succeeded_runs(traces, JOBS, PARTS)
+    runs = protocol.succeeded_runs(traces, JOBS, parts)
     return runs.assign(**{name: runs[column] / 1e9 for name, column in GIGA.items()})
 
 
@@ -49,9 +51,10 @@ def set_up(traces: Traces) -> pd.DataFrame:
         "Training, per job": "64 configurations × 10 runs",
         "Testing, per job": "30 configurations",
     }
+    source = "the tasks' counters" if "runner" in traces.record["versions"] else "the JVM's CPU clock"
     ours = {
         "Input": listed(sizes, "{:g} MB"),
-        "Sampling": f"the JVM's CPU clock, every {traces.record['settings']['sample_interval_s']} s",
+        "Sampling": f"{source}, every {traces.record['settings']['sample_interval_s']} s",
         "Training, per job": design("grid"),
         "Testing, per job": design("unseen"),
     }

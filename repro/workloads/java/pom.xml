@@ -60,6 +60,24 @@
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.13.0</version>
+        <executions>
+          <!-- The jobs also run on other people's clusters, many of which have Java 8. -->
+          <execution>
+            <id>default-compile</id>
+            <configuration>
+              <release>8</release>
+              <excludes><exclude>repro/Runner.java</exclude></excludes>
+            </configuration>
+          </execution>
+          <execution>
+            <id>runner</id>
+            <goals><goal>compile</goal></goals>
+            <configuration>
+              <includes><include>repro/Runner.java</include></includes>
+              <useIncrementalCompilation>false</useIncrementalCompilation>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>

@@ -1,6 +1,7 @@
 package repro;
 
 import java.io.IOException;
+import java.net.URI;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.examples.RandomWriter;
 import org.apache.hadoop.examples.WordCount;
@@ -29,37 +30,44 @@ import org.apache.hadoop.mapreduce.lib.reduce.LongSumReducer;
  * so their mappers, reducers, formats and partitioners are put together here.
  */
 final class Jobs {
+  static final String RANGES = "_partition.lst";
+
   private Jobs() {}
 
-  static void define(String name, Job job) throws Throwable {
-    job.setJobName(name);
+  /** TeraSort writes its reducers' ranges to the file `ranges`. */
+  static Job define(String name, Configuration conf, Path input, Path output, Path ranges) throws Throwable {
+    Job job = Job.getInstance(conf, name);
+    FileInputFormat.setInputPaths(job, input);
+    FileOutputFormat.setOutputPath(job, output);
     job.setOutputKeyClass(Text.class);
     job.setOutputValueClass(Text.class);
     switch (name) {
-      case "wordcount" -> wordCount(job);
-      case "exim" -> exim(job);
-      case "terasort" -> teraSort(job);
-      case "grep" -> grep(job);
-      case "invertedindex" -> invertedIndex(job);
-      case "randomwriter" -> randomWriter(job);
-      default -> throw new IllegalArgumentException("There is no job named " + name);
+      case "wordcount": return wordCount(job);
+      case "exim": return exim(job);
+      case "terasort": return teraSort(job, ranges);
+      case "grep": return grep(job);
+      case "invertedindex": return invertedIndex(job);
+      case "randomwriter": return randomWriter(job);
+      default: throw new IllegalArgumentException("There is no job named " + name);
     }
   }
 
-  private static void wordCount(Job job) {
+  private static Job wordCount(Job job) {
     job.setMapperClass(WordCount.TokenizerMapper.class);
     job.setCombinerClass(WordCount.IntSumReducer.class);
     job.setReducerClass(WordCount.IntSumReducer.class);
     job.setOutputValueClass(IntWritable.class);
+    return job;
   }
 
-  private static void exim(Job job) {
+  private static Job exim(Job job) {
     job.setMapperClass(EximMainlog.ByMessage.class);
     job.setReducerClass(EximMainlog.Transaction.class);
+    return job;
   }
 
   /** The first of Grep's two jobs, which counts the matches. */
-  private static void grep(Job job) {
+  private static Job grep(Job job) {
     job.getConfiguration().set(RegexMapper.PATTERN, "t[a-z]*e");
     job.setMapperClass(RegexMapper.class);
     job.setCombinerClass(LongSumReducer.class);
@@ -67,6 +75,7 @@ final class Jobs {
     job.setOutputValueClass(LongWritable.class);
     job.setOutputFormatClass(SequenceFileOutputFormat.class);
     FileOutputFormat.setOutputPath(job, FileOutputFormat.getOutputPath(job).suffix("-counts"));
+    return job;
   }
 
   /** Grep's second job, which puts the matches in one file, the most frequent first. */
@@ -81,14 +90,15 @@ final class Jobs {
     return job;
   }
 
-  private static void invertedIndex(Job job) {
+  private static Job invertedIndex(Job job) {
     job.setInputFormatClass(KeyValueTextInputFormat.class);
     job.setMapperClass(InvertedIndex.Words.class);
     job.setReducerClass(InvertedIndex.Postings.class);
+    return job;
   }
 
   /** It has no input and no reducers, and its mapper is not public. */
-  private static void randomWriter(Job job) throws ClassNotFoundException {
+  private static Job randomWriter(Job job) throws ClassNotFoundException {
     String mapper = RandomWriter.class.getName() + "$RandomMapper";
     job.setInputFormatClass(RandomSplits.class);
     job.setMapperClass(Class.forName(mapper).asSubclass(Mapper.class));
@@ -96,14 +106,19 @@ final class Jobs {
     job.setOutputKeyClass(BytesWritable.class);
     job.setOutputValueClass(BytesWritable.class);
     job.setOutputFormatClass(SequenceFileOutputFormat.class);
+    return job;
   }
 
-  private static void teraSort(Job job) throws Throwable {
+  private static Job teraSort(Job job, Path ranges) throws Throwable {
     job.setInputFormatClass(TeraInputFormat.class);
     job.setOutputFormatClass(TeraOutputFormat.class);
     // The partitioner is not public, and reads its split points from the working folder.
     String partitioner = TeraSort.class.getName() + "$TotalOrderPartitioner";
     job.setPartitionerClass(Class.forName(partitioner).asSubclass(Partitioner.class));
-    TeraInputFormat.writePartitionFile(job, new Path("_partition.lst"));
+    TeraInputFormat.writePartitionFile(job, ranges);
+    if (ranges.isAbsolute()) {
+      job.addCacheFile(new URI(ranges.toUri() + "#" + RANGES));
+    }
+    return job;
   }
 }

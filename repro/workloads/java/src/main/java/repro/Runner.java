@@ -20,8 +20,6 @@ import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.mapreduce.Counter;
 import org.apache.hadoop.mapreduce.CounterGroup;
 import org.apache.hadoop.mapreduce.Job;
-import org.apache.hadoop.mapreduce.lib.input.FileInputFormat;
-import org.apache.hadoop.mapreduce.lib.output.FileOutputFormat;
 import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 import org.apache.hadoop.util.VersionInfo;
 
@@ -76,10 +74,8 @@ public final class Runner {
   private static Map<String, Object> run(Request request, long start) throws Throwable {
     Map<String, Long> counters = new TreeMap<>();
     Path output = new Path(request.output());
-    Job job = Job.getInstance(configuration(request));
-    FileInputFormat.setInputPaths(job, new Path(request.input()));
-    FileOutputFormat.setOutputPath(job, output);
-    Jobs.define(request.job(), job);
+    Path input = new Path(request.input());
+    Job job = Jobs.define(request.job(), configuration(request), input, output, new Path(Jobs.RANGES));
     Tasks.watch(job);
     boolean succeeded = complete(job, "", counters);
     Tasks.firstReducerNanos.compareAndSet(null, System.nanoTime()); // A job with no reducers is all map.

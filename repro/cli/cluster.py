@@ -1,0 +1,38 @@
+"""The step behind `make cluster`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from repro import files
+from repro.cli.exits import plainly
+from repro.engines.yarn.loopback import Cluster
+from repro.errors import InputError
+
+SETTINGS = Path("build/cluster.env")
+MOST_NODES = 16
+
+
+def main() -> None:
+    nodes = os.environ.get("REPRO_NODES") or "2"
+    if not nodes.isdecimal() or not 1 <= int(nodes) <= MOST_NODES:
+        raise InputError(f'NODES is "{nodes}". Give a whole number from 1 to {MOST_NODES}.')
+    print(f"Starting HDFS, YARN with {nodes} NodeManagers, and a history server.", file=sys.stderr)
+    with Cluster(int(nodes)) as cluster:
+        lines = [f'PATH="{cluster.folder}/bin:$PATH"', f"HADOOP_CONF_DIR={cluster.folder}/conf"]
+        files.replace(SETTINGS, "".join(f"export {line}\n" for line in lines))
+        try:
+            print(f"ResourceManager    {cluster.url}\nJobHistory Server  {cluster.history_url}")
+            print(
+                f"In another terminal, `. {SETTINGS}` makes `hadoop` mean this cluster. Ctrl-C ends it.",
+                flush=True,
+            )
+            signal.pause()
+        finally:
+            SETTINGS.unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    with plainly("The cluster and its files are gone."):
+        main()

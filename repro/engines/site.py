@@ -1,0 +1,41 @@
+"""Hadoop's configuration files, and a run's values as Hadoop's properties."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree import ElementTree
+
+from repro.engines.inputs import Input
+from repro.engines.setting import HADOOP_NAMES
+from repro.errors import InputError
+
+
+def write_site(path: Path, properties: Mapping[str, object], onto: Path | None = None) -> None:
+    """Write the properties after those of the file `onto`. Of two values for one name, Hadoop takes the later."""
+    try:
+        site = (
+            ElementTree.parse(onto).getroot()
+            if onto and onto.exists()
+            else ElementTree.Element("configuration")
+        )
+    except ElementTree.ParseError as error:
+        raise InputError(f"{onto} is damaged: {error}.") from None
+    for name, value in properties.items():
+        entry = ElementTree.SubElement(site, "property")
+        ElementTree.SubElement(entry, "name").text = name
+        ElementTree.SubElement(entry, "value").text = str(value)
+    ElementTree.ElementTree(site).write(path)
+
+
+def is_property(name: str) -> bool:
+    return name in HADOOP_NAMES or "." in name
+
+
+def properties(values: Mapping[str, str], source: Input | None) -> dict[str, str]:
+    """The size of the splits sets the number of mappers."""
+    found = {HADOOP_NAMES.get(name, name): value for name, value in values.items() if is_property(name)}
+    if values.get("compress") in ("0", "1"):
+        found[HADOOP_NAMES["compress"]] = "true" if values["compress"] == "1" else "false"
+    if "mappers" in values and source and source.bytes:
+        size = str(source.split_bytes(values["mappers"]))
+        found |= {f"mapreduce.input.fileinputformat.split.{end}size": size for end in ("min", "max")}
+    return found

@@ -1,0 +1,118 @@
+"""A cluster as its own `hadoop` and `yarn` commands reach it, with whatever login they use."""
+
+import contextlib
+import getpass
+import os
+import re
+import shutil
+import subprocess
+import uuid
+import warnings
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from repro.engines.command import last_words
+from repro.engines.inputs import Store
+from repro.errors import InputError, ReproError
+
+PATIENCE_S = 300
+LISTED = re.compile(r"^-\S+ .*? (\d+) \d{4}-\d\d-\d\d \d\d:\d\d (.*)$", re.MULTILINE)
+
+
+def program(name: str, home: str, mend: str) -> str:
+    """The command on PATH, or else in the installation that the variable `home` names."""
+    installed = os.environ.get(home) and shutil.which(name, path=f"{os.environ[home]}/bin")
+    if not (found := shutil.which(name) or installed):
+        raise InputError(f"There is no `{name}` command on PATH or in {home}. {mend}")
+    return found
+
+
+class Client(Store):
+    """Also the store of the cluster's file system, where `scratch` holds what we put there."""
+
+    def __init__(self) -> None:
+        mend = "Run this where you submit jobs, or start a cluster here with `make cluster`."
+        self.hadoop, self.yarn = (program(name, "HADOOP_HOME", mend) for name in ("hadoop", "yarn"))
+        self.scratch, self._used = f"/tmp/repro-{getpass.getuser()}-{uuid.uuid4().hex[:8]}", False
+
+    @cached_property
+    def conf(self) -> Path:
+        """The folder of configuration files, which always leads the class path."""
+        return Path(_call(self.hadoop, "classpath").strip().splitlines()[-1].split(":")[0]).absolute()
+
+    def version(self) -> str:
+        return _call(self.hadoop, "version").split()[1]
+
+    def nodes(self) -> int:
+        return len(re.findall(r"^\s*\S+:\d+\s+RUNNING\s", _call(self.yarn, "node", "-list"), re.MULTILINE))
+
+    def kill(self, job_id: str) -> None:
+        application = job_id.replace("job_", "application_")
+        try:
+            _call(self.yarn, "application", "-kill", application)
+        except ReproError as error:
+            if "doesn't exist" not in str(error):
+                warnings.warn(f"{application} may still be running. {error}", stacklevel=2)
+
+    def fs(self, *words: str) -> str:
+        return _call(self.hadoop, "fs", *words)
+
+    def new_path(self, name: str) -> str:
+        self._used = True
+        return f"{self.scratch}/{uuid.uuid4().hex[:8]}/{name}"
+
+    def sizes(self, path: str) -> dict[str, int]:
+        try:
+            return {file: int(size) for size, file in LISTED.findall(self.fs("-ls", "-R", path))}
+        except ReproError as error:
+            if "No such file" not in str(error):
+                raise
+            return {}
+
+    def head(self, file: str, count: int) -> bytes:
+        command = [self.hadoop, "fs", "-cat", file]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as reader:
+            data = reader.stdout.read(count) if reader.stdout else b""
+            reader.kill()
+        return data
+
+    def put(self, name: str, data: bytes) -> str:
+        self.write(path := self.new_path(re.sub(r"[^\w.-]", "_", name)), [data])
+        return path
+
+    def write(self, path: str, chunks: Iterable[bytes]) -> None:
+        command = [self.hadoop, "fs", "-put", "-f", "-", path]
+        with contextlib.suppress(BrokenPipeError), subprocess.Popen(command, stdin=subprocess.PIPE) as writer:
+            assert writer.stdin
+            writer.stdin.writelines(chunks)
+        if writer.wait():
+            raise ReproError(f"Could not write {path} on the cluster.")
+
+    def remove(self, path: str) -> None:
+        try:
+            self.fs("-rm", "-r", "-f", "-skipTrash", path)
+        except ReproError as error:
+            warnings.warn(f"{path} is left on the cluster. {error}", stacklevel=2)
+
+    def close(self) -> None:
+        if self._used:
+            self.remove(self.scratch)
+
+
+def _call(*words: str) -> str:
+    name = f"`{Path(words[0]).name} {' '.join(words[1:3])}`"
+    try:
+        done = subprocess.run(
+            words,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=PATIENCE_S,
+            start_new_session=True,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise ReproError(f"{name} gave no answer in {PATIENCE_S} s. Is the cluster up?") from None
+    if done.returncode:
+        raise ReproError(f"{name} failed: {last_words((done.stdout + done.stderr).decode(errors='replace'))}")
+    return done.stdout.decode(errors="replace")

@@ -1,0 +1,83 @@
+"""Where the history of a job that has just ended is found: on the JobHistory Server, or in its files."""
+
+import re
+import tempfile
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+from repro.collect.history_server import HistoryServer
+from repro.collect.logs import hadoop_conf
+from repro.collect.logs.formats import read_file
+from repro.collect.logs.found import Job
+from repro.engines.yarn.client import Client
+from repro.errors import InputError, ReproError
+from repro.web import WebError, is_url
+
+PATIENCE_S = 90
+USUAL_FOLDER = "/tmp/hadoop-yarn/staging/history"
+
+
+class HistoryFiles:
+    """`folder`, on the cluster's file system, has the intermediate and the final folder directly below it."""
+
+    def __init__(self, client: Client, folder: str) -> None:
+        self.client, self.url = client, folder.rstrip("/")
+
+    def check(self) -> None:
+        self.client.fs("-ls", self.url)
+
+    def job(self, job_id: str) -> tuple[Job, dict[str, str]]:
+        places = "{*/*,*/[0-9]*/*/*/*}"  # intermediate/USER, and done/YEAR/MONTH/DAY/SERIAL
+        with tempfile.TemporaryDirectory(prefix="repro-") as copies:
+            self.client.fs("-get", f"{self.url}/{places}/{job_id}{{-*.jhist,_conf.xml}}", copies)
+            jobs = [found for path in Path(copies).glob("*.jhist") for _, found in read_file(path)]
+            if not jobs or not isinstance(jobs[0], Job):
+                raise ReproError(f"{self.url} has no whole history of {job_id}")
+            conf = _values(Path(copies, f"{job_id}_conf.xml"))
+        jobs[0].row |= hadoop_conf.parameters(conf)
+        return jobs[0], conf
+
+
+History = HistoryServer | HistoryFiles
+
+
+def find_history(client: Client, given: str | None) -> History:
+    """The place given or, failing that, the server in the client's configuration or else Hadoop's usual folder."""
+    faults = []
+    for place in [given] if given else [*_configured_server(client), USUAL_FOLDER]:
+        history = HistoryServer(place) if is_url(place) else HistoryFiles(client, place)
+        try:
+            history.check()
+            return history
+        except ReproError as error:
+            faults.append(str(error))
+    raise InputError(
+        f"The job history cannot be read: {'; '.join(faults)}. Give --job-history the server's URL or its folder."
+    )
+
+
+def awaited(history: History, job_id: str) -> tuple[Job, dict[str, str]]:
+    """A job's history appears some seconds after its end."""
+    deadline = time.monotonic() + PATIENCE_S
+    while True:
+        try:
+            return history.job(job_id)
+        except ReproError as error:
+            if time.monotonic() > deadline or (isinstance(error, WebError) and error.status in (401, 403)):
+                raise
+            time.sleep(0.5)
+
+
+def _configured_server(client: Client) -> list[str]:
+    conf = _values(client.conf / "mapred-site.xml")
+    secure = conf.get("mapreduce.jobhistory.http.policy") == "HTTPS_ONLY"
+    address = conf.get(f"mapreduce.jobhistory.webapp.{'https.' * secure}address", "").strip()
+    return [f"http{'s' * secure}://{address}"] if re.fullmatch(r"(?!0\.0\.0\.0)[\w.-]+:\d+", address) else []
+
+
+def _values(path: Path) -> dict[str, str]:
+    try:
+        return hadoop_conf.values(ElementTree.parse(path).getroot())
+    except (OSError, ElementTree.ParseError):
+        return {}
