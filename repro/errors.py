@@ -1,6 +1,7 @@
 """What the package raises. Each message names the cause and the mend."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,18 @@ class ReproError(Exception):
 
 class InputError(ReproError, ValueError):
     """A file, table or argument that cannot be used as it is."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports that only an extra of the package provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ReproError(
+            f"This needs {error.name}, which comes with the extra \"{extra}\". Install it as you installed this "
+            f'package, as in: pip install ".[{extra}]"'
+        ) from None
 
 
 def choices(name: object, known: Iterable[object]) -> str:

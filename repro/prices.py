@@ -12,6 +12,7 @@ from repro.runs.reading import read_runs
 # From Garret Heaton's ec2instances.info 0.0.2 (MIT).
 BUILT_IN = Path(__file__).with_name("ec2_prices_2017.csv")
 BUILT_IN_NAME = "the built-in list (EC2 on demand, Linux, us-east-1, October 2017)"
+LIVE = "aws"
 
 
 def with_prices(
@@ -19,13 +20,18 @@ def with_prices(
 ) -> pd.DataFrame:
     """The candidates with `cluster_usd_per_hour`: their `nodes` times the price of their `instance_type`.
 
-    `prices` is a table or file with `instance_type` and `usd_per_hour`, or one price for any node. The default is
-    the built-in list of 2017.
+    `prices` is a table or file with `instance_type` and `usd_per_hour`, one price for any node, or "aws" for
+    today's in the configured region. The default is the built-in list of 2017.
     """
     table = pd.DataFrame(candidates)
     nodes = numbers(feature_table(table, ["nodes"])["nodes"], "Give the number of machines.")
     if isinstance(prices, int | float):
         return table.assign(**{PRICE: nodes * prices})
+    if isinstance(prices, str) and prices == LIVE:
+        from repro.cloud.account import Account
+        from repro.cloud.pricing import on_demand
+
+        prices = on_demand(Account(), feature_table(table, ["instance_type"])["instance_type"])
     name = (
         BUILT_IN_NAME
         if prices is None

@@ -226,7 +226,7 @@ class Question:
         source = (
             f"${given:g} an hour for each node"
             if isinstance(given, int | float)
-            else given or prices.BUILT_IN_NAME
+            else {None: prices.BUILT_IN_NAME, prices.LIVE: "AWS's Pricing API, today"}.get(given, str(given))
         )
         return candidates.assign(**{PRICE: prices.with_prices(cluster, given)[PRICE]}), source
 

@@ -41,7 +41,7 @@ def fetch(
     place = url.partition("?")[0]
     try:
         handlers: list[urllib.request.BaseHandler] = [_Stay()] if direct else []
-        if direct or _is_loopback(urlsplit(url).hostname or ""):
+        if direct or is_loopback(urlsplit(url).hostname or ""):
             handlers.append(urllib.request.ProxyHandler({}))
         if tls:
             handlers.append(urllib.request.HTTPSHandler(context=tls))
@@ -57,7 +57,7 @@ def fetch(
         raise WebError(f"{place} gave no whole HTTP reply ({type(error).__name__})") from None
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:

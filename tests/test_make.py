@@ -44,7 +44,8 @@ def write_notebook(checkout, name, *cells, parameters="", folder="papers/cpu_usa
 def checkout(tmp_path):
     checkout = Checkout(tmp_path / "my checkout")
     shutil.rmtree(checkout.root / "notebooks")
-    shutil.rmtree(checkout.root / "data/uchampion")
+    for campaign in ("uchampion", "yarn"):
+        shutil.rmtree(checkout.root / "data" / campaign)
     write_notebook(checkout, "a", FIRST, parameters="scale = 1")
     write_notebook(checkout, "b", SECOND)
     return checkout

@@ -56,7 +56,7 @@ def _command(commands: Any, name: str, about: str) -> argparse.ArgumentParser:
 
 
 def _add_candidates(parser: argparse.ArgumentParser, count: int) -> None:
-    add, either = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add = parser.add_argument
     options.add_grid(parser, "values to choose from; other features keep the settings that were run")
     add(
         "--at",
@@ -66,9 +66,6 @@ def _add_candidates(parser: argparse.ArgumentParser, count: int) -> None:
         help="values that are given, such as the input's size",
     )
     add("--candidates", metavar="FILE", help="a table of them, in place of --grid")
-    either(
-        "--prices", metavar="FILE", help="a table of instance_type and usd_per_hour; the default is of 2017"
-    )
-    either("--price", type=options.positive(float), metavar="USD", help="dollars an hour for any node")
+    options.add_prices(parser)
     add("--nodes", metavar="COLUMN", help="the feature that counts the nodes, if it is not called nodes")
     add("--count", type=options.positive(int), default=count, metavar="N", help=f"rows to print ({count})")

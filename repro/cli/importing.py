@@ -14,7 +14,7 @@ def add_to(commands: Any) -> None:
         commands, "import", "turn Hadoop, Spark, sar and Xen logs into a runs table", run
     )
     add = parser.add_argument
-    add("paths", nargs="+", metavar="PATH", help="files, folders and archives")
+    add("paths", nargs="+", metavar="PATH", help="files, folders, archives, and the URL of a JobHistory Server")
     add("--to", type=Path, metavar="CSV", help="add the new runs to this file; without it, print them")
     add("--join", action="store_true", help="give each job the CPU that the recordings show within its time")
     add(
@@ -27,7 +27,7 @@ def add_to(commands: Any) -> None:
 
 def run(given: argparse.Namespace) -> None:
     from repro.collect.importing import import_runs
-    from repro.runs.writing import add_runs, as_csv
+    from repro.runs.writing import add_runs, as_csv, stored_runs
 
     runs = import_runs(
         *given.paths,
@@ -39,7 +39,9 @@ def run(given: argparse.Namespace) -> None:
     if not given.to:
         print(as_csv(runs), end="")
         return
-    added, completed = add_runs(given.to, runs, given.decimal)
+    # A run that `repro profile` or `submit` made is there under an id of its own.
+    own = " ".join(map(str, stored_runs(given.to, given.decimal).get("job_id", []))).split()
+    added, completed = add_runs(given.to, runs[~runs["run_id"].isin(own)], given.decimal)
     rest = (
         f", completed {completed}" * bool(completed) + f"; {len(runs) - added - completed} were there already"
     )

@@ -2,7 +2,7 @@
 
 import argparse
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from repro.errors import InputError
@@ -29,6 +29,16 @@ def add_grid(parser: argparse.ArgumentParser, about: str, *, required: bool = Fa
     parser.add_argument(
         "--grid", action="append", default=[], required=required, metavar="NAME=A,B,...", help=about
     )
+
+
+def add_prices(parser: argparse.ArgumentParser) -> None:
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--price", type=positive(float), metavar="USD", help="dollars an hour for any node")
+    either("--prices", metavar="FILE", help='a table of instance_type and usd_per_hour, or "aws" for today\'s')
+
+
+def print_lines(lines: Mapping[str, str]) -> None:
+    print("\n".join(f"{label:<10}{text}" for label, text in lines.items()), flush=True)
 
 
 def positive(kind: type) -> Callable[[str], Any]:

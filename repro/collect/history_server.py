@@ -6,11 +6,10 @@ It is asked for XML. Its JSON gives a list of one as an object, an empty list as
 import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element
 
 from repro.collect.logs import hadoop, hadoop_conf
+from repro.collect.logs.documents import parse_xml
 from repro.collect.logs.found import Job
 from repro.errors import InputError
 from repro.web import WebError, fetch
@@ -85,8 +84,8 @@ class HistoryServer:
 
     def _get(self, path: str, expected: str) -> Element:
         try:
-            root = ElementTree.fromstring(fetch(f"{self.url}{API}{path}", accept="application/xml"))
-        except (ParseError, DefusedXmlException):
+            root = parse_xml(fetch(f"{self.url}{API}{path}", accept="application/xml"))
+        except InputError:
             root = None
         except WebError as error:
             if error.status in (401, 403):

@@ -1,6 +1,5 @@
-"""`import_runs`: files, folders and archives of logs, as a runs table."""
+"""`import_runs`: files, folders and archives of logs, and history servers, as a runs table."""
 
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,14 +8,13 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import pandas as pd
-from joblib import Parallel, delayed
-from tqdm import tqdm
 
 from repro.collect import recordings
 from repro.collect.logs import spark
-from repro.collect.logs.formats import Fault, is_litter, read_file
+from repro.collect.logs.formats import Fault
 from repro.collect.logs.found import Job, Recording
 from repro.collect.logs.hadoop_conf import Conf
+from repro.collect.sources import read_all
 from repro.errors import InputError
 
 COLUMNS = [
@@ -32,8 +30,6 @@ COLUMNS = [
     "reducers",
     "nodes",
 ]
-PARALLEL_BYTES = 50_000_000  # less is read before other processes would have started
-CONF_STEM = re.compile(r".*?job_\d+_\d+")
 NAMED = 20  # files for each warning
 
 
@@ -51,7 +47,7 @@ def import_runs(
     """
     zone = _checked(clock_ghz, timezone, cpus)
     found = _Found()
-    for name, each in _read(_files(paths, found)):
+    for name, each in read_all(paths):
         found.add(name, each)
     jobs = found.jobs()
     if not join:
@@ -138,53 +134,6 @@ def _checked(clock_ghz: recordings.Clocks, timezone: str | None, cpus: int | Non
         return ZoneInfo(timezone) if timezone else None
     except (KeyError, ValueError, OSError):
         raise InputError(f'There is no time zone "{timezone}". Write it like UTC or Europe/Berlin.') from None
-
-
-def _files(paths: Sequence[str | Path], found: _Found) -> list[Path]:
-    """Each file once. A history that is named alone brings the _conf.xml beside it."""
-    if not paths:
-        raise InputError("Name at least one file or folder of logs.")
-    files: dict[Path, Path] = {}
-    for path in map(Path, paths):
-        if not path.exists():
-            raise InputError(f"There is no file or folder {path}.")
-        inside = _below(path, found, set()) if path.is_dir() else [path, *_conf_beside(path)]
-        files |= {each.resolve(): each for each in inside}
-    return sorted(files.values())
-
-
-def _below(folder: Path, found: _Found, seen: set[Path]) -> Iterator[Path]:
-    """Links are followed, but not in a circle."""
-    seen.add(folder.resolve())
-    try:
-        paths = [path for path in sorted(folder.iterdir()) if not is_litter(path.name)]
-    except OSError as error:
-        paths = []
-        found.add(str(folder), Fault(error.strerror or str(error)))
-    for path in paths:
-        if path.is_file():
-            yield path
-        elif not path.is_dir():
-            found.add(str(path), Fault("it is not a regular file"))
-        elif path.resolve() not in seen:
-            yield from _below(path, found, seen)
-
-
-def _conf_beside(path: Path) -> list[Path]:
-    stem = CONF_STEM.match(path.name)
-    return [conf] if stem and (conf := path.with_name(f"{stem[0]}_conf.xml")).is_file() else []
-
-
-def _read(files: Sequence[Path]) -> Iterator[tuple[str, Any]]:
-    many = len(files) > 1 and sum(path.stat().st_size for path in files) > PARALLEL_BYTES
-    absolute = {str(path.absolute()): str(path) for path in files}  # workers outlive a change of folder
-    results = Parallel(-1 if many else 1, return_as="generator")(
-        delayed(read_file)(Path(path)) for path in absolute
-    )
-    for (path, given), found in zip(
-        absolute.items(), tqdm(results, "Reading", len(absolute), unit="file", delay=1), strict=True
-    ):
-        yield from ((given + name.removeprefix(path), each) for name, each in found)
 
 
 def _distinct(jobs: Sequence[tuple[str, Job]]) -> list[tuple[str, Job]]:

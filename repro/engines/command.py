@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,11 +26,14 @@ class Command:
     """Runs on this machine, and is the base of the other engines. Without `output`, each run's is removed."""
 
     name = "local"
+    startup_s = 0.0  # that is paid for before a run starts
 
     def __init__(self, words: Sequence[str], store: Store | None = None) -> None:
         self.words, self.store = list(words), store or Disk()
         self.input: Input | None = None
         self.output: str | None = None
+        self.log: Path | None = None  # where to keep what the job prints
+        self.expected_s = (0.0, 0.0)  # the run's predicted time, and its upper bound
 
     def given(self, source: Input | None, output: str | None = None) -> Self:
         """The same job on another input."""
@@ -39,7 +43,8 @@ class Command:
 
     def identity(self) -> list[str]:
         """What tells this command's runs from another's."""
-        return self.words + ([self.input.path] if self.input and self.uses(INPUT) else [])
+        source = self.input and self.uses(INPUT) and [Path(self.input.path).name, str(self.input.bytes)]
+        return self.words + (source or [])
 
     def uses(self, name: str) -> bool:
         return name in self._placeholders()
@@ -72,7 +77,12 @@ class Command:
     def run(self, values: Values, timeout_s: float) -> dict[str, Any]:
         """The run's columns. One that fails or hangs is a run too, with blank times."""
         with tempfile.TemporaryDirectory(prefix="repro-") as scratch:
-            found = self.measure(values, timeout_s, Path(scratch))
+            try:
+                found = self.measure(values, timeout_s, Path(scratch))
+            finally:
+                if self.log and (printed := Path(scratch, LOG)).exists() and printed.stat().st_size:
+                    self.log.touch(0o600)  # it may hold a secret
+                    shutil.copyfile(printed, self.log)
         return found | ({"input_bytes": self.input.bytes} if self.input else {})
 
     def measure(self, values: Values, timeout_s: float, scratch: Path) -> dict[str, Any]:
@@ -99,7 +109,17 @@ class Command:
             "status": "succeeded",
             "runtime_s": round(found["runtime_s"], 4),
             "cpu_s": round(found["cpu_s"], 4),
+            "window": (found["began"], found["began"] + found["runtime_s"]),
         }
+
+    def nodes(self) -> int:
+        return 1
+
+    def approve(self, what: str, settings: Sequence[Values], runs: int) -> None:
+        """Ask before so many runs from among these settings, if they cost money."""
+
+    def release(self) -> None:
+        """Give up whatever the last run held."""
 
     def close(self) -> None:
         self.store.close()

@@ -15,7 +15,7 @@ class Jar(Command):
 
     def __init__(self, jar: str | Path, words: Sequence[str], store: Store | None = None) -> None:
         super().__init__(words, store)
-        if "://" not in str(jar) and not Path(jar).is_file():
+        if not Path(jar).is_file():
             raise InputError(f"There is no {jar}.")
         self.jar = str(jar)
 
@@ -27,13 +27,7 @@ class Jar(Command):
 
     def check(self, grid: Grid) -> None:
         super().check(grid)
-        if self.input and self.input.bytes:
-            for mappers in grid.get("mappers", []):
-                self.input.split_bytes(mappers)
-        elif "mappers" in grid and not self.uses("mappers"):
-            raise InputError(
-                "Hadoop sets the mappers by the size of its splits, so name the job's input with --input."
-            )
+        site.check_mappers(grid, self.input, self.uses("mappers"))
 
     def arguments(self, values: Values, scratch: Path) -> list[str]:
         properties = {

@@ -1,6 +1,6 @@
 """Hadoop's configuration files, and a run's values as Hadoop's properties."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -28,6 +28,14 @@ def write_site(path: Path, properties: Mapping[str, object], onto: Path | None =
 
 def is_property(name: str) -> bool:
     return name in HADOOP_NAMES or "." in name
+
+
+def check_mappers(grid: Mapping[str, Sequence[str]], source: Input | None, passed_on: bool) -> None:
+    if source and source.bytes:
+        for mappers in grid.get("mappers", []):
+            source.split_bytes(mappers)
+    elif "mappers" in grid and not passed_on:
+        raise InputError("Hadoop sets the mappers by the size of its splits, so name the job's input with --input.")
 
 
 def properties(values: Mapping[str, str], source: Input | None) -> dict[str, str]:

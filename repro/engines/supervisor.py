@@ -26,7 +26,7 @@ def supervise(timeout_s: float, command: list[str]) -> dict[str, Any]:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     ended, signal_end = os.pipe()
-    start = time.perf_counter()
+    began, start = time.time(), time.perf_counter()
     try:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr)
     except OSError as error:
@@ -50,6 +50,7 @@ def supervise(timeout_s: float, command: list[str]) -> dict[str, Any]:
     return {
         "code": process.returncode if finished else None,
         "stragglers": stragglers,
+        "began": began,
         "runtime_s": runtime_s,
         "cpu_s": used.ru_utime + used.ru_stime,
     }

@@ -60,7 +60,8 @@ class Lottery:
 class Terms:
     """`hours` is how long the work takes on the fleet as it is, and `usd_per_hour` one node's price.
 
-    Nodes share the work by their speeds, or with `waits_for_slowest` get equal parts of it.
+    Nodes share the work by their speeds, or with `waits_for_slowest` get equal parts of it. With `idles`,
+    the work starts only when the hunt is over.
     """
 
     usd_per_hour: float
@@ -70,6 +71,7 @@ class Terms:
     max_launches: int | None = None
     waits_for_slowest: bool = False
     at_once: int = 1
+    idles: bool = False
 
     def __post_init__(self) -> None:
         require_amount("The price", self.usd_per_hour, above_zero=True)

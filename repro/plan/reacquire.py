@@ -1,8 +1,8 @@
 """Which VMs to swap for faster ones: the rule of Pettijohn et al. 2014, and the best stopping policy.
 
 VMs are launched in rounds, each one boot long. An accepted one takes the place of the slowest node left.
-The hunt ends when all are replaced, the cap is reached, or the work is done. The fleet works meanwhile,
-and its speed-up is counted from the end of the hunt.
+The hunt ends when all are replaced, the cap is reached, or the work is done. Unless it idles, the fleet works
+meanwhile. Its speed-up is counted from the end of the hunt.
 
     cost = launches x the bill for one boot + the fleet's price x billed(the hunt + the rest of the work)
 """
@@ -98,9 +98,10 @@ class Hunt:
             rounds = rounds[:, None]
             launches = np.minimum(rounds * terms.at_once, terms.most_launches())
             hunt_hours = rounds * terms.boot_s / 3600
-            hours = hunt_hours + (terms.hours - hunt_hours) * ratio
+            worked = hunt_hours * (not terms.idles)
+            hours = hunt_hours + (terms.hours - worked) * ratio
             bill = job_cost(hours * 3600, price, terms.billing)
-            each = np.broadcast_arrays(launches, hunt_hours, hours, bill, 1 - ratio, hunt_hours * (1 - ratio))
+            each = np.broadcast_arrays(launches, hunt_hours, hours, bill, 1 - ratio, hunt_hours - worked * ratio)
             sums += [odds @ values @ chances for values in each]
         launched, hunting, working, billed, time_saved, forgone_hours = map(float, sums)
         overhead = launched * terms.usd_per_launch()

@@ -20,11 +20,13 @@ def recommend(
     deadline_s: float | None = None,
     billing: str = "second",
     confidence: float | None = 0.9,
+    startup_s: float = 0,
 ) -> pd.DataFrame:
     """The candidates, best first, with their predicted time, its 90% interval, and their cost.
 
     Those whose chance of meeting the deadline is under `confidence` come last, the likeliest of them first. If
     that is all of them, there is a warning. With None, the prediction alone decides, and no interval is computed.
+    `startup_s` is billed before the job starts, and does not count towards the deadline.
     """
     if confidence is not None and not 0 < confidence < 1:
         raise InputError(f"confidence must be between 0 and 1, such as 0.9, not {confidence}.")
@@ -35,6 +37,7 @@ def recommend(
     if deadline_s is not None:
         require_amount("The deadline", deadline_s, above_zero=True)
     require_billing(billing)
+    require_amount("The time to start", startup_s)
     table = pd.DataFrame(candidates).copy()
     table["predicted_s"] = fitted.predict(table)
     if (impossible := table["predicted_s"] <= 0).any():
@@ -46,7 +49,7 @@ def recommend(
     table["low_s"], table["high_s"], table["deadline_chance"] = spread
     table["cost_usd"] = np.nan
     if goal == "cheapest" or PRICE in table:
-        table["cost_usd"] = job_cost(table["predicted_s"], prices(table), billing)
+        table["cost_usd"] = job_cost(startup_s + table["predicted_s"], prices(table), billing)
 
     late_s = (table["predicted_s"] - (deadline_s or np.inf)).clip(lower=0)
     doubt = ((confidence or 0) - table["deadline_chance"]).clip(lower=0)

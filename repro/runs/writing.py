@@ -44,9 +44,9 @@ def add_runs(path: Path, runs: pd.DataFrame, decimal: str | None = None) -> tupl
     return counts
 
 
-def stored_runs(path: Path) -> pd.DataFrame:
+def stored_runs(path: Path, decimal: str | None = None) -> pd.DataFrame:
     """The runs of a file that `add_runs` can add to, which may not exist yet."""
-    runs = _open(path, None).frame()
+    runs = _open(path, decimal).frame()
     return runs.reindex(columns=list(dict.fromkeys(["run_id", "status", *runs])))
 
 

@@ -11,8 +11,12 @@ from repro.errors import InputError
 
 
 def read_xml(stream: Stream) -> Element:
+    return parse_xml(stream.document())
+
+
+def parse_xml(data: bytes) -> Element:
     try:
-        return ElementTree.fromstring(stream.document())
+        return ElementTree.fromstring(data)
     except DefusedXmlException:
         raise InputError("it declares XML entities, which are refused") from None
     except ParseError as error:

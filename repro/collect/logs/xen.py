@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
+from xml.etree.ElementTree import Element
 
 from repro.collect.logs.documents import parse_json, read_xml
 from repro.collect.logs.found import Recording, Sample, utc
@@ -16,12 +17,15 @@ VCPU = re.compile(r"AVERAGE:vm:([^:]+):cpu\d+")  # hosts have a cpu0 too, and cp
 
 
 def read_xml_reply(stream: Stream) -> list[Recording]:
-    root = read_xml(stream)
+    return [_recording(xml_samples(read_xml(stream)))]
+
+
+def xml_samples(root: Element) -> list[Sample]:
     legend = [entry.text or "" for entry in root.iterfind("meta/legend/entry")]
     rows = [
         (row.findtext("t"), [value.text for value in row.iterfind("v")]) for row in root.iterfind("data/row")
     ]
-    return [_recording(root.findtext("meta/step"), legend, rows)]
+    return _samples(root.findtext("meta/step"), legend, rows)
 
 
 def read_json_reply(stream: Stream) -> list[Recording]:
@@ -30,19 +34,17 @@ def read_json_reply(stream: Stream) -> list[Recording]:
     )  # old ones have bare keys
     meta = reply["meta"]
     rows = reply["data"] if "data" in reply else meta["data"]
-    return [_recording(meta["step"], meta["legend"], [(row["t"], row["values"]) for row in rows])]
+    return [_recording(_samples(meta["step"], meta["legend"], [(row["t"], row["values"]) for row in rows]))]
 
 
-def _recording(step: Any, legend: Sequence[str], rows: Sequence[tuple[Any, Sequence[Any]]]) -> Recording:
+def _samples(step: Any, legend: Sequence[str], rows: Sequence[tuple[Any, Sequence[Any]]]) -> list[Sample]:
     """The stated number of columns is not trusted: old servers got it wrong."""
     columns = defaultdict(list)
     for at, entry in enumerate(legend):
         if vcpu := VCPU.fullmatch(entry.strip()):
             columns[vcpu[1]].append(at)
-    if not rows or not columns or not 0 < float(step) < math.inf:
-        raise InputError(
-            "it has no sample of a VM's average CPU use. Ask for cf=AVERAGE, and an earlier start"
-        )
+    if not 0 < float(step) < math.inf:
+        raise InputError(f"its step is {step}")
     samples = []
     for time, values in rows:
         if len(values) != len(legend):
@@ -52,5 +54,12 @@ def _recording(step: Any, legend: Sequence[str], rows: Sequence[tuple[Any, Seque
         for vm, places in columns.items():
             busy = sum(float(values[at]) for at in places)
             samples.append(Sample(vm, float(time), float(step), busy if 0 <= busy < math.inf else math.nan))
-    name = f"xen-{hashlib.sha256(' '.join(sorted(columns)).encode()).hexdigest()[:8]}"
-    return Recording(f"{name} {utc(min(sample.end_s for sample in samples) - float(step))}", name, samples)
+    return samples
+
+
+def _recording(samples: list[Sample]) -> Recording:
+    if not samples:
+        raise InputError("it has no sample of a VM's average CPU use. Ask for cf=AVERAGE, and an earlier start")
+    vms = " ".join(sorted({sample.machine for sample in samples}))
+    name = f"xen-{hashlib.sha256(vms.encode()).hexdigest()[:8]}"
+    return Recording(f"{name} {utc(min(each.end_s - each.length_s for each in samples))}", name, samples)

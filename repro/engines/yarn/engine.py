@@ -30,6 +30,9 @@ class Yarn(Jar):
     def identity(self) -> list[str]:
         return [self.name, *super().identity()]
 
+    def nodes(self) -> int:
+        return self.client.nodes()
+
     def arguments(self, values: Values, scratch: Path) -> list[str]:
         """The run gets a copy of the client's configuration, with its own properties added."""
         (conf := scratch / "conf").mkdir()
@@ -65,7 +68,7 @@ class Yarn(Jar):
         except ReproError as error:
             return {"status": "incomplete", "error": "its history was not found", "said": str(error), **known}
         wrong = _disobeyed(values, site.properties(values, self.input), jobs[0], confs[0])
-        return ({"status": "failed", "error": wrong} if wrong else _as_one(jobs)) | known
+        return ({"status": "failed", "error": wrong} if wrong else _as_one(jobs)) | known | {"window": found["window"]}
 
 
 def _disobeyed(values: Values, asked: Mapping[str, str], job: Job, conf: Mapping[str, str]) -> str | None:

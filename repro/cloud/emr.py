@@ -1,0 +1,170 @@
+"""One EMR cluster for one step. It is also a supply of nodes, by growing and shrinking its core group."""
+
+import math
+import sys
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from repro.cloud import cpus, waiting
+from repro.cloud.account import THROTTLED, CloudError
+from repro.cloud.budget import OverBudget
+from repro.cloud.lease import LAG_S, Lease
+from repro.cloud.leftovers import JOB, NAME, clusters
+from repro.errors import ReproError
+from repro.plan.swapping import Node
+
+FEE = 1.25  # EMR charges up to about a quarter on top of EC2's price
+START_S, ROUND_S = 480, 600  # what a start, and a round of growing and shrinking, are assumed to take
+PATIENCE_S = 1800  # for either
+CPU_PATIENCE_S = 120  # the nodes are up already, and the whole cluster waits
+IDLE_S = 600
+HUNT_S = 7200  # the longest, with a last round that is slow in every way
+POLL_S = 15
+STEP_ENDS = {"COMPLETED": "succeeded", "FAILED": "failed", "CANCELLED": "incomplete", "INTERRUPTED": "incomplete"}
+
+
+class Cluster:
+    """`usd_per_hour` is a node's, with the fee."""
+
+    def __init__(self, lease: Lease, instance_type: str, nodes: int, usd_per_hour: float) -> None:
+        self.lease, self.account, self.budget = lease, lease.account, lease.budget
+        self.instance_type, self.size, self.usd_per_hour = instance_type, nodes, usd_per_hour
+        self.name = f"{NAME}-{lease.run}-{uuid.uuid4().hex[:6]}"
+        self.reserve_s = 0.0  # of the budget's time, which a hunt must leave to the job
+
+    def start(self, request: Mapping[str, Any], subnet: str | None, need_s: float, most_s: float, hunts: bool) -> None:
+        """`request` has the parameters of RunJobFlow that are the user's choice. The job takes `need_s` to `most_s`.
+
+        The cluster ends by itself when idle, and in any case when its time is up or the budget would be spent.
+        """
+        self.budget.allow(self.size + 1, self.usd_per_hour, START_S + need_s)
+        life_s = min(PATIENCE_S + HUNT_S * hunts + most_s, self.budget.seconds_left((self.size + 1) * self.usd_per_hour))
+        groups = [
+            {"InstanceRole": role, "InstanceType": self.instance_type, "InstanceCount": count, "Market": "ON_DEMAND"}
+            for role, count in (("MASTER", 1), ("CORE", self.size))
+        ]
+        shutdown = {"Path": "file:/usr/bin/sudo", "Args": ["shutdown", "-h", f"+{math.ceil(life_s / 60)}"]}
+        self.reserve_s = need_s
+        whole = {
+            **request,
+            "Name": self.name,
+            "Instances": {
+                "InstanceGroups": groups,
+                "KeepJobFlowAliveWhenNoSteps": True,
+                "TerminationProtected": False,
+                **({"Ec2SubnetId": subnet} if subnet else {}),
+            },
+            "AutoTerminationPolicy": {"IdleTimeout": IDLE_S + HUNT_S * hunts},
+            "BootstrapActions": [{"Name": "End by itself", "ScriptBootstrapAction": shutdown}],
+            "Tags": [*self.lease.tags(JOB), {"Key": "for-use-with-amazon-emr-managed-policies", "Value": "true"}],
+        }
+        with self.lease.launching("emr"):
+            self.id = self._once(
+                lambda: self.account.call("emr", "run_job_flow", **whole)["JobFlowId"],
+                lambda: [each.id for each in clusters(self.account, self.lease.run) if each.id not in self.lease.ended],
+            )
+            self.lease.clusters.add(self.id)
+        self.budget.start(self.id, (self.size + 1) * self.usd_per_hour, self.size + 1)
+        print(f"Starting {self.id}: {self.size} x {self.instance_type}, and a primary node.", file=sys.stderr)
+        for status in self._polled("describe_cluster", "Cluster", PATIENCE_S):
+            if status["State"] == "WAITING":
+                # A cluster that waits for a step counts as idle, so a hunt must be over before that ends it.
+                self._hunt_ends = waiting.now() + HUNT_S / 2
+                return
+            if status["State"].startswith("TERMINAT"):
+                raise ReproError(f"EMR could not start {self.id}: {status.get('StateChangeReason', {}).get('Message')}")
+        raise ReproError(f"{self.id} did not start in the time or money allowed.")
+
+    def run(self, jar: str, arguments: Sequence[str], timeout_s: float) -> dict[str, Any]:
+        """The step's columns of the runs table. Its time is EMR's, from the step's start to its end."""
+        step = {"Name": self.name, "ActionOnFailure": "TERMINATE_CLUSTER", "HadoopJarStep": {"Jar": jar, "Args": list(arguments)}}
+        step_id = self._once(
+            lambda: self.account.call("emr", "add_job_flow_steps", JobFlowId=self.id, Steps=[step])["StepIds"][0],
+            lambda: self.account.listed("emr", "list_steps", "Steps[].Id", ClusterId=self.id),
+        )
+        for status in self._polled("describe_step", "Step", timeout_s, StepId=step_id):
+            if status["State"] == "COMPLETED":
+                took = status["Timeline"]["EndDateTime"] - status["Timeline"]["StartDateTime"]
+                return {"status": "succeeded", "runtime_s": round(took.total_seconds(), 3)}
+            if status["State"] in STEP_ENDS:
+                said = " ".join(status.get("FailureDetails", {}).values())
+                return {"status": STEP_ENDS[status["State"]], "error": f"EMR's step ended as {status['State']}", "said": said}
+        if self.budget.seconds_left() <= 2 * POLL_S:
+            return {"status": "incomplete", "error": f"ended at the cap of ${self.budget.max_usd:,.2f}"}
+        return {"status": "killed", "error": f"still running after {timeout_s:g} s"}
+
+    def fleet(self) -> list[Node]:
+        return self._read(self._core_ids())
+
+    def launch(self, count: int) -> list[Node]:
+        try:
+            if waiting.now() > self._hunt_ends:
+                raise OverBudget("The time for swapping is up.")
+            self.budget.allow(count, self.usd_per_hour, ROUND_S + self.reserve_s)
+        except OverBudget as error:
+            warnings.warn(f"No more are launched. {error}", stacklevel=2)
+            return []
+        before = self._core_ids()
+        self.budget.start(f"{self.id} candidates", count * self.usd_per_hour, count)
+        self._modify(InstanceCount=self.size + count)
+        new = self._awaited(lambda ids: len(ids - before) >= count, PATIENCE_S / 2) - before
+        if not new:
+            warnings.warn("No more are launched: EMR added no node.", stacklevel=2)
+            self.settle([], [])
+        return self._read(new)
+
+    def settle(self, swaps: Sequence[tuple[Node, Node]], rejected: Sequence[Node]) -> None:
+        if leaving := {node.id for node in [*rejected, *(old for old, _ in swaps)]}:
+            self._modify(EC2InstanceIdsToTerminate=sorted(leaving))
+            self._awaited(lambda ids: not ids & leaving, PATIENCE_S / 2)
+        self._modify(InstanceCount=self.size)  # the group never returns to its size by itself
+        if len(self._awaited(lambda ids: len(ids) == self.size, PATIENCE_S / 2)) != self.size:
+            raise ReproError(f"{self.id} did not return to {self.size} nodes.")
+        self.budget.stop([f"{self.id} candidates"])
+
+    def _read(self, ids: set[str]) -> list[Node]:
+        try:
+            models = cpus.cpu_models(self.account, sorted(ids), CPU_PATIENCE_S)
+        except CloudError as error:  # the job can run without knowing
+            warnings.warn(str(error), stacklevel=2)
+            models = {}
+        return [Node(each, models.get(each)) for each in sorted(ids)]
+
+    def _core_ids(self) -> set[str]:
+        which = {"ClusterId": self.id, "InstanceGroupTypes": ["CORE"], "InstanceStates": ["RUNNING"]}
+        return set(self.account.listed("emr", "list_instances", "Instances[].Ec2InstanceId", **which))
+
+    def _modify(self, **change: Any) -> None:
+        core = "InstanceGroups[?InstanceGroupType=='CORE'].Id"
+        (group,) = self.account.listed("emr", "list_instance_groups", core, ClusterId=self.id)
+        self.account.call("emr", "modify_instance_groups", ClusterId=self.id, InstanceGroups=[{"InstanceGroupId": group, **change}])
+
+    def _awaited(self, done: Callable[[set[str]], bool], patience_s: float) -> set[str]:
+        for _ in waiting.polls(min(patience_s, self.budget.seconds_left() - POLL_S), POLL_S):
+            if done(ids := self._core_ids()):
+                break
+        return ids
+
+    def _polled(self, operation: str, key: str, patience_s: float, **which: str) -> Iterator[dict[str, Any]]:
+        """Each status until the time or the money is up. An outage is sat out, since the job goes on."""
+        for _ in waiting.polls(min(patience_s, self.budget.seconds_left() - POLL_S), POLL_S):
+            try:
+                yield self.account.call("emr", operation, ClusterId=self.id, **which)[key]["Status"]
+            except CloudError as error:
+                if not error.passing:
+                    raise
+
+    def _once(self, make: Callable[[], str], made: Callable[[], list[str]]) -> str:
+        """EMR has no idempotency token. So only a throttled call is repeated, and a lost reply is looked for."""
+        for _ in waiting.polls(LAG_S):
+            try:
+                return make()
+            except CloudError as error:
+                if (fault := error).code not in THROTTLED:
+                    break
+        for _ in waiting.polls(LAG_S) if fault.unsure else ():
+            if found := made():
+                return found[0]
+        raise fault
