@@ -1,8 +1,14 @@
+import contextlib
 import os
+import shlex
+import signal
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
+from repro.cli.main import main
+from repro.engines.yarn.loopback import Cluster
 from repro.workloads.build import why_unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -13,3 +19,64 @@ def pytest_runtest_setup(item):
     """Tests of real Hadoop skip where it cannot run, except in CI, where that is a failure."""
     if item.get_closest_marker("hadoop") and (reason := why_unavailable()):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs `repro` in this process, in a new folder. The result has `out`, `err`, and `error` unless it succeeded."""
+    monkeypatch.chdir(tmp_path)
+    handlers = {name: signal.getsignal(name) for name in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+
+    def run(line, *words):
+        error = None
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored under `make test &`
+        try:
+            main([*shlex.split(line), *map(str, words)])
+        except SystemExit as stop:
+            error = str(stop.code)
+        out, err = capsys.readouterr()
+        return SimpleNamespace(out=out, err=err, error=error)
+
+    yield run
+    for name, handler in handlers.items():
+        signal.signal(name, handler)
+
+
+@pytest.fixture(scope="session")
+def aws_server():
+    from aws import Aws
+
+    with contextlib.closing(Aws()) as server:
+        yield server
+
+
+@pytest.fixture
+def aws(aws_server, monkeypatch):
+    """AWS on loopback, with a clock that moves only when the product waits."""
+    import botocore.session
+
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in aws_server.environment.items():
+        monkeypatch.setenv(name, value)
+    clock = aws_server.clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr("repro.cloud.waiting.now", lambda: clock.now)
+    monkeypatch.setattr("repro.cloud.waiting.sleep", lambda seconds: setattr(clock, "now", clock.now + seconds))
+    monkeypatch.setattr("botocore.endpoint.time", SimpleNamespace(sleep=lambda _: None))
+    loader = aws_server.session._session.get_component("data_loader")  # or each session parses EC2's model again
+    monkeypatch.setattr(botocore.session, "create_loader", lambda *_: loader)
+    aws_server.reset()
+    return aws_server
+
+
+@pytest.fixture(scope="session")
+def yarn_cluster():
+    with Cluster(2) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def yarn(yarn_cluster, monkeypatch):
+    for name, value in yarn_cluster.environment().items():
+        monkeypatch.setenv(name, value)
+    return yarn_cluster

@@ -1,4 +1,5 @@
 from itertools import combinations, product
+from types import SimpleNamespace
 
 import pytest
 from checkout import ROOT
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 from repro.papers.uchampion.arithmetic import Printed, assumed_speeds
 from repro.plan.lottery import Lottery, Terms
 from repro.plan.reacquire import KEEP, Hunt, Policy
-from repro.plan.simulation import carry_out, simulate
+from repro.plan.simulation import simulate
+from repro.plan.swapping import OTHER, Node, Odds, carry_out
 
 THREE = Lottery({"fast": 0.1, "mid": 0.4, "slow": 0.5}, {"fast": 2, "mid": 1.6, "slow": 1})
 COIN = Lottery({"fast": 0.5, "slow": 0.5}, {"fast": 2, "slow": 1})
@@ -109,9 +111,9 @@ def test_no_other_choice_of_models_beats_the_fastest_k(hunt):
 
 @pytest.mark.parametrize("billing", ["hour", "second"])
 @pytest.mark.parametrize(("cap", "at_once"), [(None, 1), (3, 1), (17, 3)])
-@pytest.mark.parametrize("waits", [False, True])
-def test_the_closed_form_agrees_with_a_simulation(billing, cap, at_once, waits):
-    hunt = Hunt({"slow": 4, "mid": 2, "fast": 1}, THREE, Terms(0.5, 7.3, billing, 200, cap, waits, at_once))
+@pytest.mark.parametrize(("waits", "idles"), [(False, False), (True, False), (False, True)])
+def test_the_closed_form_agrees_with_a_simulation(billing, cap, at_once, waits, idles):
+    hunt = Hunt({"slow": 4, "mid": 2, "fast": 1}, THREE, Terms(0.5, 7.3, billing, 200, cap, waits, at_once, idles))
     for policy in hunt.policies():
         trials, outlook = simulate(hunt, policy, trials=1500, seed=0), hunt.outlook(policy)
         assert cap is None or trials["launches"].max() <= cap
@@ -127,12 +129,18 @@ def test_a_large_fleet_comes_near_the_mean_speed():
 
 
 def test_an_accepted_launch_takes_the_place_of_the_slowest_node():
-    draws = iter([["slow", "fast"], ["mid"]])
+    slow, mid, fast = (Node(name, name) for name in ("slow", "mid", "fast"))
+    draws, settled = iter([[slow, fast], [mid]]), []
+    supply = SimpleNamespace(launch=lambda _: next(draws), settle=lambda *both: settled.append(both))
     hunt = Hunt({"slow": 1, "mid": 1}, THREE, Terms(1, 1, max_launches=3, at_once=2))
-    assert carry_out(hunt, Policy(("slow", "mid"), ("fast",)), lambda _: next(draws)) == (
-        ["fast", "mid"],
-        [2, 1],
-    )
+    assert carry_out(hunt, Policy(("slow", "mid"), ("fast",)), [mid, slow], supply) == ([mid, fast], [2, 1])
+    assert settled == [([(slow, fast)], [slow]), ([], [mid])]
+
+
+def test_each_launch_adds_one_to_twenty_launches_worth_of_shares():
+    odds = Odds({"a": 2, "b": 1}, {"a": 0.5, "b": 0.25, "unrated": 0.25})
+    shares = odds.after([Node("", model) for model in ["b"] * 4 + [None]]).shares
+    assert shares == pytest.approx({"a": 10 / 25, "b": 9 / 25, OTHER: 6 / 25})
 
 
 def test_table_2s_seven_swaps_take_134_over_6_launches():

@@ -1,0 +1,5 @@
+"""`python -m repro` is the `repro` command."""
+
+from repro.cli.main import main
+
+main()

@@ -1,0 +1,217 @@
+"""`repro submit` and `profile` on a stand-in for EMR, through boto3."""
+
+import contextlib
+import itertools
+import subprocess
+import time
+
+import pandas as pd
+import pytest
+from aws import FAST, SLOW, Refusal
+from faults import KINDS, at_every_call
+
+import repro
+from repro.engines.site import write_site
+
+JOB = "--on emr --job etl --jar s3://data/etl.jar --input s3://data/in --grid instance_type=m5.xlarge --yes"
+SUBMIT = f"submit {JOB} --output s3://data/out --grid nodes=2,4,8 --grid reducers=3"
+WORDS = ["--", "Main", "{input}", "{output}"]
+SWAPS = f"--speeds '{SLOW}=1,{FAST}=2' --max-usd 100"
+
+
+@pytest.fixture(autouse=True)
+def bucket(aws):
+    aws.s3.create_bucket(Bucket="data")
+    for each in aws.s3.list_objects_v2(Bucket="data").get("Contents", []):
+        aws.s3.delete_object(Bucket="data", Key=each["Key"])
+    for key in ("in/part-0", "in/_SUCCESS", "input-of-another"):
+        aws.s3.put_object(Bucket="data", Key=key, Body=b"a b c\n" * 1000)
+
+
+def stored(aws):
+    return [each["Key"] for each in aws.s3.list_objects_v2(Bucket="data", Prefix="staging").get("Contents", [])]
+
+
+def write_history(seconds_on_one_node, **more):
+    """Time is a fixed 60 s, and the rest is shared among the nodes."""
+    nodes = pd.Series([2, 4, 8] * 3)
+    runtime_s = (60 + seconds_on_one_node / nodes) * ([0.99] * 3 + [1] * 3 + [1.01] * 3)
+    columns = {"job": "etl", "instance_type": "m5.xlarge", "nodes": nodes, "reducers": 3, "input_bytes": 6000}
+    pd.DataFrame(columns | {"runtime_s": runtime_s} | more).to_csv("runs.csv", index=False)
+
+
+def test_the_cheapest_cluster_that_meets_the_deadline_runs_the_job_and_is_shut_down(aws, cli):
+    write_history(2400)
+    aws.emr.work = lambda *_: ("COMPLETED", 650.5)
+    result = cli(f"{SUBMIT} --deadline 800", *WORDS)
+    assert "instance_type=m5.xlarge, nodes=4, reducers=3, input_bytes=6000 (the cheapest)" in result.out
+    assert "Cost      $0.38 (" in result.out  # 5 x $0.192 x 1.25 for 480 + 660 s
+    assert "650.5 s, inside the interval" in result.out
+    (request,), (steps,) = aws.sent("RunJobFlow"), aws.sent("AddJobFlowSteps")
+    assert [each["InstanceCount"] for each in request["Instances"]["InstanceGroups"]] == [1, 4]
+    assert request["Configurations"] == [{"Classification": "mapred-site", "Properties": {"mapreduce.job.reduces": "3"}}]
+    assert {"Key": "mapreduce-repro:role", "Value": "job"} in request["Tags"]
+    assert request["AutoTerminationPolicy"] == {"IdleTimeout": 600}
+    assert request["BootstrapActions"][0]["ScriptBootstrapAction"]["Args"] == ["shutdown", "-h", "+500"]  # $10 at $1.20
+    assert steps["Steps"][0]["HadoopJarStep"] == {"Jar": "s3://data/etl.jar", "Args": ["Main", "s3://data/in", "s3://data/out"]}
+    last = repro.read_runs("runs.csv").iloc[-1]
+    assert list(last[["runtime_s", "nodes", "ran_on", "cluster_usd_per_hour"]]) == [650.5, 4, "emr", 1.2]
+    assert aws.left() == []
+
+
+def test_slow_nodes_are_swapped_before_a_long_job_and_not_before_a_short_one(aws, cli):
+    for seconds, models in ((400_000, [FAST] * 4), (2000, [SLOW, FAST] * 2)):
+        aws.reset()
+        write_history(seconds)
+        assert cli(f"submit {JOB} --output s3://data/out --grid nodes=4 {SWAPS}", *WORDS).error is None
+        (cluster,) = aws.emr.clusters.values()
+        assert cluster["steps"][0]["models"] == models
+        assert aws.left() == []
+
+
+def test_speeds_are_learnt_from_the_history(aws, cli):
+    write_history(400_000, cpu_model=SLOW)
+    slow = pd.read_csv("runs.csv")
+    pd.concat([slow, slow.assign(cpu_model=FAST, runtime_s=slow["runtime_s"] / 2)]).to_csv("runs.csv", index=False)
+    assert cli(f"submit {JOB} --output s3://data/out --grid nodes=2 --max-usd 200", *WORDS).error is None
+    assert repro.read_runs("runs.csv")["cpu_model"].iloc[-1] == FAST
+
+
+@pytest.mark.parametrize("trouble", ["no capacity", "no agent", "no luck"])
+def test_a_hunt_that_comes_to_nothing_still_runs_the_job_on_the_whole_cluster(aws, cli, trouble):
+    write_history(100_000)
+    aws.draws = itertools.repeat(SLOW)
+    aws.emr.most_nodes = 2 if trouble == "no capacity" else 100
+    aws.agent = aws.console = trouble != "no agent"
+    assert cli(f"submit {JOB} --output s3://data/out --grid nodes=2 {SWAPS} --max-launches 9", *WORDS).error is None
+    (cluster,) = aws.emr.clusters.values()
+    assert cluster["steps"][0]["models"] == [SLOW] * 2
+    assert len(aws.models) <= 8  # and the primary
+    assert aws.left() == []
+
+
+@pytest.mark.parametrize(
+    ("end", "flags", "status", "cause"),
+    [
+        (("FAILED", 5), "", "failed", "ended as FAILED"),
+        (("INTERRUPTED", 5), "", "incomplete", "ended as INTERRUPTED"),
+        (None, "--timeout 900", "killed", "still running after 900 s"),
+        (None, "--max-usd 0.5", "incomplete", "the cap of $0.50"),
+    ],
+)
+def test_a_step_that_does_not_complete_is_recorded_and_its_cluster_ended(aws, cli, end, flags, status, cause):
+    write_history(2400)
+    aws.emr.work = lambda *_: end
+    assert cause in cli(f"{SUBMIT} --deadline 800 {flags}", *WORDS).error
+    assert repro.read_runs("runs.csv")["status"].iloc[-1] == status
+    assert aws.left() == []
+    assert aws.clock.now * 1.2 / 3600 <= 0.5
+
+
+def test_a_cluster_that_cannot_start_is_an_error_and_no_run(aws, cli):
+    write_history(2400)
+    aws.emr.starts = False
+    assert "exceeds the quota" in cli(SUBMIT, *WORDS).error
+    assert len(repro.read_runs("runs.csv")) == 9
+
+
+@pytest.mark.parametrize("operation", ["RunJobFlow", "AddJobFlowSteps"])
+def test_a_lost_reply_or_throttling_starts_nothing_twice(aws, cli, operation):
+    write_history(2400)
+    aws.refusals[operation] += [Refusal("ThrottlingException")] * 2
+    aws.lost[operation] = 1
+    assert cli(SUBMIT, *WORDS).error is None
+    assert [len(cluster["steps"]) for cluster in aws.emr.clusters.values()] == [1]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ((" --yes", ""), "Add --yes"),
+        ((" --yes", " --yes --max-usd 0.2"), "cap of $0.20"),
+        ((" --yes", " --yes --max-launches 2"), "cap of 2 launches"),
+        (("data/out", "data/in"), "exists already"),
+        (("s3://data/in", "in"), "is not in S3"),
+        (("s3://data/in", "s3://data/i"), "no input at"),
+        (("s3://data/etl.jar", "runs.csv"), "--staging"),
+        (("nodes=2,4,8", "nodes=2,x"), "whole number"),
+    ],
+)
+def test_a_mistake_launches_nothing(aws, cli, change, cause):
+    write_history(2400)
+    assert cause in cli(SUBMIT.replace(*change), *WORDS).error
+    assert aws.sent("RunJobFlow") == []
+
+
+def test_a_spark_job_is_profiled_with_its_arguments_kept_as_text(aws, cli):
+    line = "profile --on emr --grid instance_type=m5.large,nodes=1,2,executor_cores=2 --repeats 1 --yes"
+    assert cli(line, "--", "s3://data/job.py", "$(id); 'x'").error is None
+    assert aws.sent("RunJobFlow")[0]["Applications"] == [{"Name": "Hadoop"}, {"Name": "Spark"}]
+    assert aws.sent("AddJobFlowSteps")[0]["Steps"][0]["HadoopJarStep"] == {
+        "Jar": "command-runner.jar",
+        "Args": ["spark-submit", "--conf", "spark.executor.cores=2", "s3://data/job.py", "$(id); 'x'"],
+    }
+    assert sorted(repro.read_runs("runs.csv")["nodes"]) == [1, 2]
+    assert aws.left() == []
+
+
+def test_cleanup_ends_our_clusters_and_no_other(aws, cli):
+    groups = {"InstanceGroups": [{"InstanceRole": "CORE", "InstanceCount": 1}]}
+    tags = [{"Key": "mapreduce-repro:run", "Value": "abc"}, {"Key": "mapreduce-repro:role", "Value": "job"}]
+    for name, given in [("theirs", []), ("mapreduce-repro-abc-lookalike", []), *[("mapreduce-repro-abc-1", tags)] * 3]:
+        aws.emr.RunJobFlow({"Name": name, "Tags": given, "Instances": groups})
+    assert cli("cleanup --yes").error is None
+    assert [aws.emr.clusters[each]["request"]["Tags"] for each in aws.left()] == [[], []]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_failure_at_any_call_of_a_whole_submit_leaves_nothing_running(aws, cli, monkeypatch, tmp_path, kind):
+    (tmp_path / "etl.jar").write_text("classes")
+    line = f"submit {JOB} --output s3://data/out --grid nodes=1 {SWAPS} --staging s3://data/staging --profile-runs 2"
+
+    def attempt():
+        """It uploads the jar and two samples, tries one, swaps a node, and runs the job."""
+        (tmp_path / "runs.csv").write_text("instance_type,nodes,input_bytes,runtime_s\nm5.xlarge,1,6000,20000\n")
+        aws.draws, aws.emr.work = iter([SLOW, SLOW, *[FAST] * 9]), lambda *_: ("COMPLETED", 3000)
+        return cli(line.replace("s3://data/etl.jar", "etl.jar"), *WORDS)
+
+    places = []
+    for place, _ in at_every_call(aws, kind, attempt, monkeypatch):
+        assert aws.left() == [], place
+        assert all(len(cluster["steps"]) <= 1 for cluster in aws.emr.clusters.values()), place
+        places.append(place.partition(", ")[2])
+    assert {"GetProducts", "S3 PUT", "ModifyInstanceGroups", "SendCommand", "TerminateJobFlows"} <= set(places)
+    assert places.count("RunJobFlow") == 2
+
+
+@pytest.mark.hadoop
+def test_end_to_end_with_the_step_run_on_a_real_yarn_cluster(aws, cli, yarn, tmp_path):
+    def hadoop(*words, **options):
+        return subprocess.run(["hadoop", *map(str, words)], capture_output=True, check=True, **options).stdout
+
+    def on_yarn(request, step):
+        """As EMR would, but with HDFS standing in for S3."""
+        (conf := tmp_path / request["Name"]).mkdir()
+        for path in (yarn.folder / "conf").glob("*.*"):
+            (conf / path.name).write_bytes(path.read_bytes())
+        write_site(conf / "mapred-site.xml", request["Configurations"][0]["Properties"], conf / "mapred-site.xml")
+        jar, (job, source, output) = step["HadoopJarStep"].values()
+        aws.s3.download_file("data", jar.removeprefix("s3://data/"), str(conf / "job.jar"))
+        for each in aws.s3.list_objects_v2(Bucket="data", Prefix=source.removeprefix("s3://data/") + "/")["Contents"]:
+            data = aws.s3.get_object(Bucket="data", Key=each["Key"])["Body"].read()
+            hadoop("fs", "-put", "-", f"/emr/{each['Key']}", input=data)
+        began = time.time()
+        with contextlib.suppress(subprocess.CalledProcessError):
+            hadoop("--config", conf, "jar", conf / "job.jar", job, *(p.replace("s3://data", "/emr") for p in (source, output)))
+            return "COMPLETED", time.time() - began
+        return "FAILED", 0
+
+    write_history(40, job="wordcount", mappers=2)
+    aws.emr.work = on_yarn
+    line = SUBMIT.replace("--job etl --jar s3://data/etl.jar", "--benchmark wordcount --staging s3://data/staging")
+    assert cli(f"{line} --grid mappers=2").error is None
+    assert sorted(hadoop("fs", "-cat", "/emr/out/part-r-0000[012]").splitlines()) == [b"%c\t1000" % c for c in b"abc"]
+    ran = repro.import_runs(yarn.history_url).iloc[-1]
+    assert (ran["mappers"], ran["reducers"]) == (2, 3)
+    assert repro.read_runs("runs.csv")["runtime_s"].iloc[-1] > ran["runtime_s"]
+    assert aws.left() == stored(aws) == []

@@ -1,0 +1,47 @@
+"""`--on spark`, on a real standalone cluster."""
+
+import pytest
+import spark
+from checkout import ROOT
+
+import repro
+
+pytestmark = pytest.mark.hadoop
+JOB = ROOT / "docs/examples/lookups.py"
+
+
+@pytest.fixture(scope="module")
+def master(tmp_path_factory):
+    with spark.standalone(tmp_path_factory.mktemp("spark")) as url:
+        yield url
+
+
+@pytest.fixture(autouse=True)
+def installed(monkeypatch):
+    for name, value in spark.ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+
+
+def test_a_sweep_over_executor_cores_predicts_a_run_that_it_did_not_make(master, cli, tmp_path):
+    where = f"--on spark --master {master} --grid executors=2"
+    assert "leaves out the CPU time of Python" in cli(f"profile {where} --grid executor_cores=1,2,4 --repeats 1 --", JOB).err
+    result = cli(f"submit {where} --grid executor_cores=3 --profile-runs 3 --", JOB)
+    assert result.error is None
+    runs = repro.read_runs("runs.csv").set_index("executor_cores")
+    assert set(runs["status"]) == {"succeeded"}
+    assert runs["job_id"].str.startswith("app-").all()
+    assert (runs["cores"] == 2 * runs.index).all()  # as the event log shows them
+    assert (runs["runtime_s"] > 24 * 1.5 / runs["cores"]).all()  # the tasks' waits
+    assert runs.loc[3, "predicted_s"] == pytest.approx(runs.loc[3, "runtime_s"], rel=0.5)
+    assert "The total is 276" in next(tmp_path.glob("submit-*.log")).read_text()
+
+
+def test_a_failure_and_an_overruled_setting_are_no_measurements(cli, tmp_path):
+    (tmp_path / "job.py").write_text("import pyspark, sys\npyspark.SparkContext().stop()\nsys.exit(int(sys.argv[1]))")
+    line = "profile --on spark --master local --grid code=0,3,executor_memory_mb=600 --repeats 1"
+    assert "No run succeeded" in cli(f"{line} -- --executor-memory 1g job.py {{code}}").error
+    assert set(repro.read_runs("runs.csv")["error"]) == {"exit status 3", "it ran with another executor_memory_mb than 600: 1024"}
+
+
+def test_cluster_mode_is_refused(cli):
+    assert "client mode" in cli("profile --on spark --grid cores=1 -- --deploy-mode cluster job.py").error

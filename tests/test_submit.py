@@ -1,0 +1,114 @@
+"""`repro submit --on local`, and the samples that a new job is tried on."""
+
+import gzip
+import re
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import repro
+from repro.engines.inputs import Disk, Store
+
+COPY = ["--", sys.executable, "-c", "import shutil, sys; shutil.copy(*sys.argv[2:]); print('copied')", "{n}", "{input}", "{output}"]
+SUBMIT = "submit --job copy --grid n=1,2,4 --input in --output out"
+
+
+@pytest.fixture(autouse=True)
+def source(tmp_path):
+    (tmp_path / "in").write_text("seven b\n" * 1000)
+
+
+def write_history(**more):
+    """Four take 30 s, and cost most."""
+    n = pd.Series([1, 2, 4] * 3)
+    runtime_s = n.map({1: 100, 2: 55, 4: 30}) * 10 * ([0.99] * 3 + [1] * 3 + [1.01] * 3)
+    pd.DataFrame({"n": n, "input_bytes": 8000, "runtime_s": runtime_s} | more).to_csv("runs.csv", index=False)
+
+
+def test_a_new_job_is_tried_on_samples_and_then_run_once_on_the_whole(cli, tmp_path):
+    result = cli(f"{SUBMIT} --profile-runs 3", *COPY)
+    assert [line.split()[0] for line in result.out.splitlines()] == ["Job", "Choice", "Time", "Actual", "Saved"]
+    runs = repro.read_runs("runs.csv")
+    assert (set(runs["input_bytes"][:3]), runs["input_bytes"][3]) == ({1000, 2000}, 8000)
+    assert list(runs["predicted_s"].notna()) == [False, False, False, True]
+    assert (tmp_path / "out").read_text() == (tmp_path / "in").read_text()
+    assert [log.read_text() for log in tmp_path.glob("submit-*.log")] == ["copied\n"]
+    assert "exists already" in cli(SUBMIT, *COPY).error
+    assert "Sample run" not in cli(f"{SUBMIT}2 --profile-runs 3", *COPY).err
+
+
+@pytest.mark.parametrize(
+    ("flags", "chosen", "cost"),
+    [("", 4, None), ("--price 3.6 --nodes n", 1, "$1.00"), ("--price 3.6 --nodes n --deadline 700", 2, "$1.10")],
+)
+def test_the_plan_is_the_one_worked_by_hand(cli, tmp_path, flags, chosen, cost):
+    write_history()
+    plan = cli(f"{SUBMIT} --plan-only {flags}", *COPY).out
+    assert f"n={chosen}," in plan
+    assert (re.findall(r"Cost +(\S+)", plan) or [None]) == [cost]
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_spreadsheet_with_no_job_column_stays_this_jobs_history(cli):
+    write_history()
+    cli(SUBMIT, *COPY)
+    assert "known from 10 runs" in cli(f"{SUBMIT}2 --plan-only", *COPY).out
+
+
+def test_runs_on_another_engine_do_not_count(cli):
+    write_history(ran_on="emr")
+    assert "known from 2 runs\n" in cli(f"{SUBMIT} --plan-only --profile-runs 2", *COPY).out
+
+
+def test_a_setting_that_only_failed_is_not_chosen(cli):
+    write_history(status=["succeeded", "succeeded", "failed"] * 3)
+    assert "n=2," in cli(f"{SUBMIT} --plan-only", *COPY).out
+
+
+def test_a_job_that_fails_is_recorded_and_is_an_error(cli):
+    write_history()
+    assert "did not succeed: exit status 1" in cli("submit --grid n=1,2 -- false {n}").error
+    assert repro.read_runs("runs.csv")["status"].iloc[-1] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("--grid n=1 --input in -- cp {n} {input} out", "Give it {input} and {output}"),
+        ("--grid n=1 --input in -- cp {n} {input} {output}", "--output PATH"),
+        ("--grid n=1 --goal cheapest -- true {n}", "--price"),
+        ("--grid n=1 --master local -- true {n}", "--master is not for --on local"),
+        ("--grid n=1 --speeds a=1 -- true {n}", "only with --on emr"),
+        ("--benchmark wordcuont --input in", 'Did you mean "wordcount"'),
+    ],
+)
+def test_a_mistake_is_named_and_runs_nothing(cli, tmp_path, line, cause):
+    assert cause in cli(f"submit {line}").error
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_a_sample_of_many_files_is_some_of_them_whole(tmp_path):
+    (folder := tmp_path / "many").mkdir()
+    for name in [*map(str, range(32)), "_SUCCESS", ".0.crc"]:
+        (folder / name).write_bytes(b"\0" * 10)
+    store = Disk()
+    whole = store.input(str(folder))
+    sample = store.sample(whole, 1 / 4, 0)
+    assert (whole.bytes, sample.bytes) == (320, 80)
+    assert [len(path.read_bytes()) for path in Path(sample.path).iterdir()] == [10] * 8
+    store.close()
+    assert not Path(sample.path).exists()
+    assert len(list(folder.iterdir())) == 34
+
+
+def test_hadoop_is_given_several_files_as_a_pattern():
+    assert Store.together(None, ["s3://b/in/d=1/a,b", "s3://b/in/d=2/c*"]) == r"s3://b/in/{d=1/a\,b,d=2/c\*}"
+
+
+@pytest.mark.parametrize("data", [gzip.compress(b"a b\n" * 9999, 0), b"no end of line" * 99])
+def test_what_cannot_be_cut_is_not(tmp_path, data):
+    (tmp_path / "in").write_bytes(data)
+    with pytest.raises(repro.InputError, match="--sample"):
+        Disk().sample(Disk().input(str(tmp_path / "in")), 1 / 4, 0)

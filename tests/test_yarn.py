@@ -1,0 +1,147 @@
+"""Real jobs on a real YARN cluster on loopback."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+from checkout import Checkout
+
+import repro
+from repro.collect.history_server import Task
+from repro.engines.setting import Setting
+from repro.engines.yarn.benchmarks import time_series
+from repro.measure import campaign, cpu_usage, uchampion
+from repro.measure.plan import Plan, Run
+from repro.traces.reader import read_traces
+from repro.web import fetch
+from repro.workloads.build import build
+
+hadoop = pytest.mark.hadoop
+
+
+def fs(*words, **options):
+    return subprocess.run(["hadoop", "fs", *words], capture_output=True, text=True, check=True, **options).stdout
+
+
+def applications(yarn, states):
+    return json.loads(fetch(f"{yarn.url}/ws/v1/cluster/apps?states={states}"))["apps"]
+
+
+@pytest.fixture
+def examples():
+    return next(build().glob("dependency/hadoop-mapreduce-examples*.jar"))
+
+
+@hadoop
+def test_a_jar_gets_its_settings_its_row_is_its_historys_and_nothing_listens_beyond_loopback(yarn, cli, examples):
+    fs("-put", "-", "/text/in", input="a b c\n" * 6000)
+    heard, done = {}, threading.Event()
+
+    def listen():
+        while not done.wait(1):
+            for process in psutil.process_iter(["cwd", "name"]):
+                with contextlib.suppress(psutil.Error):
+                    if process.info["name"] == "java" and str(yarn.folder) in (process.info["cwd"] or ""):
+                        ips = {each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"}
+                        heard.setdefault(process.cmdline()[-1].rpartition(".")[2], set()).update(ips)
+
+    threading.Thread(target=listen).start()
+    line = "profile --on hadoop --input /text --grid mappers=3,reducers=2,sort_mb=7 --repeats 1 --jar"
+    result = cli(line, examples, "--", "wordcount", "{input}", "{output}")
+    done.set()
+    assert result.error is None
+    assert heard["MRAppMaster"] == heard["NodeManager"] == set.union(*heard.values()) == {"127.0.0.1"}
+    (row,) = repro.read_runs("runs.csv").to_dict("records")
+    assert [row[name] for name in ("input_bytes", "nodes", "ran_on")] == [36000, 2, "hadoop"]
+    assert "repro-" not in fs("-ls", "/tmp")
+
+    fs("-get", f"/tmp/hadoop-yarn/staging/history/done/*/*/*/*/{row['job_id']}*", ".")
+    from_files = repro.import_runs(".").iloc[0]
+    assert list(from_files[["mappers", "reducers", "sort_mb", "runtime_s", "cpu_s"]]) == [3, 2, 7, row["runtime_s"], row["cpu_s"]]
+    assert repro.import_runs(f"{yarn.history_url}/jobhistory/job/{row['job_id']}").iloc[0].equals(from_files)
+    cli("import --to runs.csv", yarn.history_url)
+    assert row["job_id"] not in set(repro.read_runs("runs.csv")["run_id"])
+
+
+@hadoop
+def test_a_setting_that_the_job_overrules_is_no_measurement_and_history_files_serve_too(yarn, cli, examples):
+    line = "profile --on hadoop --job-history /tmp/hadoop-yarn/staging/history --grid reducers=3 --repeats 1 --jar"
+    result = cli(line, examples, "--", "pi", "1", "1")
+    assert "it ran with another mapreduce.job.reduces than 3: 1" in result.err
+    assert repro.read_runs("runs.csv")["runtime_s"].isna().all()
+
+
+@hadoop
+def test_a_job_that_passes_its_timeout_is_killed_on_the_cluster(yarn, cli, examples):
+    cli("profile --on hadoop --grid n=50 --repeats 1 --timeout 25 --jar", examples, "--", "pi", "{n}", "1")
+    assert list(repro.read_runs("runs.csv")["status"]) == ["killed"]
+    assert applications(yarn, "KILLED")
+    assert not applications(yarn, "ACCEPTED,RUNNING")
+
+
+@hadoop
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("import {rm}", "ws/v1/history"),
+        ("import http://127.0.0.1:1", "cannot be reached"),
+        ("import {history}/ws/v1/history/mapreduce/jobs?user=nobody", "Found no runs"),
+        ("import {history}/jobhistory/job/job_1_0001", "status 404"),
+        ("profile --on hadoop --benchmark grep --input /nowhere --grid reducers=1", "no input at /nowhere"),
+        ("profile --on hadoop --benchmark grep --input-mb 1 --grid nodes=1", "the command has no {nodes}"),
+        ("profile --on hadoop --benchmark grep --input-mb 1 --grid reducers=1 --job-history {rm}", "--job-history"),
+    ],
+)
+def test_a_mistake_is_named(yarn, cli, line, cause):
+    assert cause in cli(line.format(rm=yarn.url, history=yarn.history_url)).error
+
+
+@hadoop
+def test_runs_of_both_campaigns_give_traces_that_open(yarn, tmp_path):
+    first = next(each for each in cpu_usage.plan("tiny").settings() if each.job == "terasort")
+    second = next(each for each in uchampion.plan("tiny").settings() if (each.job, each.cpu_model) == ("grep", "emulated-basic"))
+    settings = [replace(first, mappers=3, reducers=2), replace(second, mappers=2, reducers=1), Setting("randomwriter", 1, 1, 1)]
+    plan = Plan("mixed", {}, {f"r{n}": Run("grid", 1, each) for n, each in enumerate(settings)}, timeout_s=300)
+    assert set(campaign.measure(plan, tmp_path, 2e9, "hadoop").values()) == {"succeeded"}
+    traces = read_traces(tmp_path)
+    counters = traces.counters().fillna(0)
+    assert list(counters["JobCounter.TOTAL_LAUNCHED_MAPS"]) == [3, 2, 1]
+    cpu_ms = counters["TaskCounter.CPU_MILLISECONDS"] + counters["Sort.TaskCounter.CPU_MILLISECONDS"]
+    assert list(traces.runs["cpu_cycles"]) == pytest.approx(list(cpu_ms * 2e6), rel=1e-4)
+
+
+def test_the_papers_sizes():
+    grid = [run.setting for run in cpu_usage.plan("paper").runs.values() if run.part == "grid"]
+    assert (len(grid), {each.input_mb for each in grid}) == (3 * 640, {12_000})
+    assert {run.setting.input_mb for run in uchampion.plan("paper").runs.values() if run.part == "pool"} == {20_000}
+
+
+def test_a_tasks_cpu_is_spread_over_its_time():
+    tasks = [Task(True, 100.5, 102.5, {("TaskCounter", "CPU_MILLISECONDS"): 4000}), Task(False, 102, 109, {("TaskCounter", "CPU_MILLISECONDS"): 7000})]
+    samples = time_series(tasks, 100, 3.5, [(100.2, 10), (100.7, 20), (103.1, 60)])
+    assert [(each.t_s, each.cpu_s, each.probe_us) for each in samples] == [(1, 1, 15), (2, 2, 30), (3, 2, 30), (3.5, 6, 60)]
+
+
+@hadoop
+def test_make_cluster_runs_until_it_is_stopped_and_leaves_nothing(tmp_path):
+    checkout = Checkout(tmp_path / "my checkout")
+    assert "whole number" in checkout.make("cluster", "NODES=two", fails=True)
+    process = checkout.start("cluster", "NODES=1")
+    try:
+        assert any("cluster.env" in line for line in process.stdout)
+        shell = [". build/cluster.env && yarn node -list && echo $HADOOP_CONF_DIR"]
+        said = subprocess.run(shell, shell=True, cwd=checkout.root, capture_output=True, text=True, check=True).stdout
+        started = psutil.Process(process.pid).children(recursive=True)
+    finally:
+        os.killpg(process.pid, signal.SIGINT)
+        process.communicate(timeout=60)
+    assert "Total Nodes:1" in said
+    assert not psutil.wait_procs(started, 10)[1]
+    assert not Path(said.split()[-1]).exists()
