@@ -222,6 +222,8 @@ class Emr:
 
     def TerminateJobFlows(self, given):
         for name in given["JobFlowIds"]:
+            if self.clusters[name]["request"]["Instances"].get("TerminationProtected"):
+                raise Refusal("ValidationException")
             self.clusters[name]["state"] = "TERMINATED"
         return {}
 
@@ -229,14 +231,23 @@ class Emr:
         return _page("InstanceGroups", [{"Id": f"ig-{kind}", "InstanceGroupType": kind} for kind in ("MASTER", "CORE")], given)
 
     def ListInstances(self, given):
-        return _page("Instances", [{"Ec2InstanceId": each} for each in self.clusters[given["ClusterId"]]["nodes"]], given)
+        """A resize shows only at the second look."""
+        cluster = self.clusters[given["ClusterId"]]
+        if "Marker" not in given:
+            cluster["shown"] = cluster.pop("was", cluster["nodes"])
+        return _page("Instances", [{"Ec2InstanceId": each} for each in cluster["shown"]], given)
+
+    def SetKeepJobFlowAliveWhenNoSteps(self, given):
+        return {}
 
     def ModifyInstanceGroups(self, given):
         cluster, (change,) = self.clusters[given["ClusterId"]], given["InstanceGroups"]
         assert change["InstanceGroupId"] == "ig-CORE"
-        for each in change.get("EC2InstanceIdsToTerminate", []):
+        leaving = change.get("ShrinkPolicy", {}).get("InstanceResizePolicy", {}).get("InstancesToTerminate", [])
+        cluster["was"] = list(cluster["nodes"])
+        for each in leaving:
             cluster["nodes"].remove(each)
-        self._resize(cluster, change.get("InstanceCount", len(cluster["nodes"])))
+        self._resize(cluster, change["InstanceCount"])
         return {}
 
     def AddJobFlowSteps(self, given):

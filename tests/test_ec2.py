@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from aws import FAST, SLOW, Refusal
 from faults import KINDS, at_every_call
+from werkzeug import Response
 
 import repro
 
@@ -153,6 +154,17 @@ def test_a_new_fleet_is_handed_over_only_when_it_is_fast(aws, cli):
     fleet = json.loads(cli(f"{APPLY} --start 3 --type m5.large").out)["fleet"]
     assert list(fleet.values()) == [FAST] * 3
     assert aws.left() == sorted(fleet)
+
+
+def test_a_fleet_survives_the_last_sweep_even_if_its_new_tags_are_slow_to_show(aws, cli, monkeypatch):
+    def quota(_, operation):
+        if operation == "RunInstances" and aws.tokens:
+            raise Refusal("VcpuLimitExceeded")
+
+    aws.fault = quota
+    monkeypatch.setattr(aws, "CreateTags", lambda *_: Response("<CreateTagsResponse/>"), raising=False)
+    fleet = json.loads(cli(f"{APPLY} --start 1 --type m5.large").out)["fleet"]
+    assert aws.left() == list(fleet)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -53,6 +53,7 @@ def test_the_cheapest_cluster_that_meets_the_deadline_runs_the_job_and_is_shut_d
     assert {"Key": "mapreduce-repro:role", "Value": "job"} in request["Tags"]
     assert request["AutoTerminationPolicy"] == {"IdleTimeout": 600}
     assert request["BootstrapActions"][0]["ScriptBootstrapAction"]["Args"] == ["shutdown", "-h", "+500"]  # $10 at $1.20
+    assert aws.sent("SetKeepJobFlowAliveWhenNoSteps") == [{"JobFlowIds": ["j-1"], "KeepJobFlowAliveWhenNoSteps": False}]
     assert steps["Steps"][0]["HadoopJarStep"] == {"Jar": "s3://data/etl.jar", "Args": ["Main", "s3://data/in", "s3://data/out"]}
     last = repro.read_runs("runs.csv").iloc[-1]
     assert list(last[["runtime_s", "nodes", "ran_on", "cluster_usd_per_hour"]]) == [650.5, 4, "emr", 1.2]
@@ -108,6 +109,22 @@ def test_a_step_that_does_not_complete_is_recorded_and_its_cluster_ended(aws, cl
     assert aws.clock.now * 1.2 / 3600 <= 0.5
 
 
+def test_a_job_that_we_lost_sight_of_is_not_taken_for_a_slow_one(aws, cli):
+    write_history(2400)
+    aws.refusals["DescribeStep"] += [Refusal("InternalServerError", 500)] * 99
+    assert "contact with EMR was lost" in cli(f"{SUBMIT} --timeout 60", *WORDS).error
+    assert repro.read_runs("runs.csv")["status"].iloc[-1] == "incomplete"
+
+
+def test_a_profile_makes_an_incomplete_run_again(aws, cli):
+    line, aws.emr.work = f"profile {JOB} --grid nodes=2 --repeats 1", lambda *_: ("INTERRUPTED", 5)
+    assert "Repeat the command" in cli(line, *WORDS).error
+    aws.emr.work, aws.draws = lambda *_: ("COMPLETED", 50), itertools.repeat(FAST)
+    assert cli(line, *WORDS).error is None
+    (row,) = repro.read_runs("runs.csv").fillna({"error": 0}).to_dict("records")
+    assert [row[name] for name in ("status", "runtime_s", "cpu_model", "error")] == ["succeeded", 50, FAST, 0]
+
+
 def test_a_cluster_that_cannot_start_is_an_error_and_no_run(aws, cli):
     write_history(2400)
     aws.emr.starts = False
@@ -134,6 +151,7 @@ def test_a_lost_reply_or_throttling_starts_nothing_twice(aws, cli, operation):
         (("s3://data/in", "in"), "is not in S3"),
         (("s3://data/in", "s3://data/i"), "no input at"),
         (("s3://data/etl.jar", "runs.csv"), "--staging"),
+        (("=m5.xlarge", "=m5.xlarge,m5.large --price 0.1"), "several instance types"),
         (("nodes=2,4,8", "nodes=2,x"), "whole number"),
     ],
 )
@@ -163,6 +181,11 @@ def test_cleanup_ends_our_clusters_and_no_other(aws, cli):
     assert cli("cleanup --yes").error is None
     assert [aws.emr.clusters[each]["request"]["Tags"] for each in aws.left()] == [[], []]
 
+    protected = groups | {"TerminationProtected": True}
+    made = [aws.emr.RunJobFlow({"Name": "mapreduce-repro-abc", "Tags": tags, "Instances": each}) for each in (protected, groups)]
+    assert "may still be running" in cli("cleanup --yes").error
+    assert aws.left()[2:] == [made[0]["JobFlowId"]]
+
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_failure_at_any_call_of_a_whole_submit_leaves_nothing_running(aws, cli, monkeypatch, tmp_path, kind):
@@ -176,7 +199,10 @@ def test_a_failure_at_any_call_of_a_whole_submit_leaves_nothing_running(aws, cli
         return cli(line.replace("s3://data/etl.jar", "etl.jar"), *WORDS)
 
     places = []
-    for place, _ in at_every_call(aws, kind, attempt, monkeypatch):
+    for place, result in at_every_call(aws, kind, attempt, monkeypatch):
+        if kind == "interrupted":  # even one that comes during a clean-up stops the command
+            assert result.error == "130", place
+            assert "RunJobFlow" not in [name for name, _ in aws.calls[len(places) + 1 :]], place
         assert aws.left() == [], place
         assert all(len(cluster["steps"]) <= 1 for cluster in aws.emr.clusters.values()), place
         places.append(place.partition(", ")[2])

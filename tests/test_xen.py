@@ -110,6 +110,13 @@ def test_vms_are_chosen_by_name_and_a_missing_clock_is_asked_for(pool, record):
     assert record(10, pattern="mail-*", clock_hz=1e9)["cpu_cycles"] == pytest.approx(0.7 * 10 * 1e9)
 
 
+def test_the_password_is_not_sent_in_the_clear_to_a_coordinator_elsewhere(pool, monkeypatch):
+    monkeypatch.setattr("repro.collect.xen_pool.is_loopback", lambda address: address == "127.0.0.3")
+    with pytest.raises(repro.InputError, match=r"to 127\.0\.0\.1 in the clear"):
+        Pool(pool.member, "root", PASSWORD)
+    assert pool.logins == 0
+
+
 def test_a_host_that_never_answers_times_out(monkeypatch):
     monkeypatch.setattr("repro.collect.xen_pool.TIMEOUT_S", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(repro.ReproError, match="timed out"):

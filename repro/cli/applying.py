@@ -41,7 +41,9 @@ def apply(given: argparse.Namespace) -> None:
         if hunt and hunt.best().policy != KEEP:
             if live:
                 budget.confirm(
-                    f"This launches {kind} in {account.region}. Of the fleet, it may terminate the "
+                    f"This launches {kind} in {account.region}, with the user data of the template or of the first "
+                    "node, so even a rejected one may join your cluster for a minute. If this command is killed, "
+                    "`repro cleanup` ends them. Of the fleet, it may terminate the "
                     f"{len(supply.ours)} that repro launched; any other that is replaced runs on until you end it."
                 )
             fleet = hunting.swap(odds, hunt, fleet, supply)

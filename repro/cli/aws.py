@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from repro.cli import options
+from repro.errors import InputError
 
 if TYPE_CHECKING:
     from repro.cloud.account import Account
@@ -62,6 +63,8 @@ def prices(given: argparse.Namespace, account: "Account", types: Sequence[str]) 
     from repro.plan import cost
     from repro.prices import LIVE, with_prices
 
+    if given.price and len(types) > 1:
+        raise InputError("One --price cannot be right for several instance types. Give --prices, or neither.")
     listed = given.price or (given.prices if given.prices not in (None, LIVE) else on_demand(account, types))
     priced = with_prices(pd.DataFrame({"instance_type": types, "nodes": 1}), listed)
     return dict(zip(types, map(float, cost.prices(priced, above_zero=True)), strict=True))

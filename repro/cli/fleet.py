@@ -32,7 +32,7 @@ def survey(given: argparse.Namespace) -> None:
         recipe = aws.recipe(given, lease.account, given.type, {})
         lease.budget.require(given.count, price, ec2.LIFE_S)
         most = given.count * price * ec2.LIFE_S / 3600
-        lease.budget.confirm(f"This launches {given.count} x {given.type} in {lease.account.region}, for ${most:,.2f} at most.")
+        lease.budget.confirm(f"This launches {given.count} x {given.type} in {lease.account.region}, for ${most:,.2f} at most, plus their disks.")
         try:
             for node in ec2.survey(lease, recipe, price, given.count):
                 models.append(node.model)
@@ -77,7 +77,7 @@ def cleanup(given: argparse.Namespace) -> None:
         print(f"This ends {len(ending)} of them, even if their command is still running.", file=sys.stderr)
         agree(given.yes)
         with Lease(account, Budget(0, 0, False)) as lease:
-            lease.run = given.only or ending[0].run
+            lease.clean_up = f"repro cleanup --region {account.region}" + f" --run {given.only}" * bool(given.only)
             for each in ending:
                 (lease.clusters if each.role == leftovers.JOB else lease.instances).add(each.id)
     if faults:

@@ -8,7 +8,9 @@ from repro.errors import InputError, ReproError, needs_extra
 with needs_extra("cloud"):
     import boto3
     from botocore.config import Config
-    from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
+    from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError, NoCredentialsError
+    from botocore.exceptions import ConnectionError as NotConnected
+    from botocore.parsers import ResponseParserError
 
 ATTEMPTS = 5
 NOT_IDEMPOTENT = {"run_job_flow", "add_job_flow_steps"}  # a retry after a lost reply would do these twice
@@ -71,8 +73,10 @@ def _plainly(what: str, call: Callable[[], Any]) -> Any:
         facts = error.response.get("ResponseMetadata", {})
         unsure = facts.get("HTTPStatusCode", 0) >= 500 and code not in THROTTLED
         raise CloudError(f"AWS refused {what} with {code}: {message}", code, unsure) from None
+    except ResponseParserError:
+        raise CloudError(f"AWS {what} gave a damaged reply.", unsure=True) from None
     except NoCredentialsError:
         raise CloudError("No AWS credentials were found. Run `aws configure`, or set AWS_PROFILE.") from None
-    except (BotoCoreError, boto3.exceptions.Boto3Error) as error:
-        unsure = not isinstance(error, ParamValidationError)
+    except (BotoCoreError, RuntimeError) as error:  # the second is for credentials that stay expired
+        unsure = isinstance(error, HTTPClientError | NotConnected)
         raise CloudError(f"AWS {what} failed: {' '.join(str(error).split())}", unsure=unsure) from None

@@ -71,7 +71,7 @@ class Instances:
         self, lease: Lease, recipe: Recipe, usd_per_hour: float, role: str, fleet: Sequence[dict[str, Any]] = ()
     ) -> None:
         self.lease, self.account, self.usd_per_hour, self.role = lease, lease.account, usd_per_hour, role
-        self.recipe = recipe | (SELF_ENDING if role == SURVEY else {})
+        self.recipe = recipe | {"DisableApiTermination": False} | (SELF_ENDING if role == SURVEY else {})
         self.live = bool(fleet)  # a live fleet takes each new node at once; a new one is handed over at the end
         self.ours = {each["InstanceId"] for each in fleet if RUN in tags_of(each) and tags_of(each).get(ROLE) == FLEET}
         self.abandoned: list[str] = []  # the user's own nodes that were replaced
@@ -92,13 +92,14 @@ class Instances:
         for old, new in swaps:
             if self.live:
                 self.hand_over([new.id])
-            if not self.live or old.id in self.ours:
+            ours = not self.live or old.id in self.ours
+            fate = "is terminated" if ours else "is yours to drain and terminate"
+            print(f"{new.id} ({new.model}) replaces {old.id} ({old.model}), which {fate}.", file=sys.stderr)
+            if ours:
                 self.lease.instances.add(old.id)
                 self.lease.end_instances({old.id})
             else:
                 self.abandoned.append(old.id)
-            fate = "is yours to drain and terminate" if old.id in self.abandoned else "is terminated"
-            print(f"{new.id} ({new.model}) replaces {old.id} ({old.model}), which {fate}.", file=sys.stderr)
 
     def hand_over(self, ids: Collection[str]) -> None:
         """These are the user's from now on, and no clean-up ends them."""
@@ -109,8 +110,7 @@ class Instances:
                 if error.code != NOT_FOUND:
                     raise
             else:
-                self.lease.instances -= set(ids)
-                self.lease.budget.stop(ids)
+                self.lease.release(set(ids))
                 self.ours |= set(ids)
                 return
         raise ReproError(f"EC2 does not know {', '.join(ids)}, so they cannot join the fleet.")

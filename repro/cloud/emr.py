@@ -32,6 +32,7 @@ class Cluster:
         self.lease, self.account, self.budget = lease, lease.account, lease.budget
         self.instance_type, self.size, self.usd_per_hour = instance_type, nodes, usd_per_hour
         self.name = f"{NAME}-{lease.run}-{uuid.uuid4().hex[:6]}"
+        self._outage: CloudError | None = None
         self.reserve_s = 0.0  # of the budget's time, which a hunt must leave to the job
 
     def start(self, request: Mapping[str, Any], subnet: str | None, need_s: float, most_s: float, hunts: bool) -> None:
@@ -63,7 +64,7 @@ class Cluster:
         with self.lease.launching("emr"):
             self.id = self._once(
                 lambda: self.account.call("emr", "run_job_flow", **whole)["JobFlowId"],
-                lambda: [each.id for each in clusters(self.account, self.lease.run) if each.id not in self.lease.ended],
+                lambda: [each.id for each in clusters(self.account, self.lease.run) if each.id not in self.lease.released],
             )
             self.lease.clusters.add(self.id)
         self.budget.start(self.id, (self.size + 1) * self.usd_per_hour, self.size + 1)
@@ -77,20 +78,29 @@ class Cluster:
                 raise ReproError(f"EMR could not start {self.id}: {status.get('StateChangeReason', {}).get('Message')}")
         raise ReproError(f"{self.id} did not start in the time or money allowed.")
 
-    def run(self, jar: str, arguments: Sequence[str], timeout_s: float) -> dict[str, Any]:
-        """The step's columns of the runs table. Its time is EMR's, from the step's start to its end."""
+    def add_step(self, jar: str, arguments: Sequence[str]) -> None:
+        """From then on the cluster ends with the step, since one with a full HDFS never counts as idle."""
         step = {"Name": self.name, "ActionOnFailure": "TERMINATE_CLUSTER", "HadoopJarStep": {"Jar": jar, "Args": list(arguments)}}
-        step_id = self._once(
+        self._step = self._once(
             lambda: self.account.call("emr", "add_job_flow_steps", JobFlowId=self.id, Steps=[step])["StepIds"][0],
             lambda: self.account.listed("emr", "list_steps", "Steps[].Id", ClusterId=self.id),
         )
-        for status in self._polled("describe_step", "Step", timeout_s, StepId=step_id):
+        try:
+            self.account.call("emr", "set_keep_job_flow_alive_when_no_steps", JobFlowIds=[self.id], KeepJobFlowAliveWhenNoSteps=False)
+        except CloudError as error:
+            warnings.warn(f"If this command is killed, only its timers will end {self.id}. {error}", stacklevel=2)
+
+    def outcome(self, timeout_s: float) -> dict[str, Any]:
+        """The step's columns of the runs table. Its time is EMR's, from the step's start to its end."""
+        for status in self._polled("describe_step", "Step", timeout_s, StepId=self._step):
             if status["State"] == "COMPLETED":
                 took = status["Timeline"]["EndDateTime"] - status["Timeline"]["StartDateTime"]
                 return {"status": "succeeded", "runtime_s": round(took.total_seconds(), 3)}
             if status["State"] in STEP_ENDS:
                 said = " ".join(status.get("FailureDetails", {}).values())
                 return {"status": STEP_ENDS[status["State"]], "error": f"EMR's step ended as {status['State']}", "said": said}
+        if self._outage:
+            return {"status": "incomplete", "error": "contact with EMR was lost", "said": str(self._outage)}
         if self.budget.seconds_left() <= 2 * POLL_S:
             return {"status": "incomplete", "error": f"ended at the cap of ${self.budget.max_usd:,.2f}"}
         return {"status": "killed", "error": f"still running after {timeout_s:g} s"}
@@ -98,11 +108,20 @@ class Cluster:
     def fleet(self) -> list[Node]:
         return self._read(self._core_ids())
 
+    def cpu_model(self) -> str | None:
+        """That of all the core nodes, if they have one and it can be read."""
+        try:
+            models = set(cpus.cpu_models(self.account, sorted(self._core_ids()), 2 * POLL_S).values())
+        except CloudError:
+            return None
+        return models.pop() if len(models) == 1 else None
+
     def launch(self, count: int) -> list[Node]:
         try:
             if waiting.now() > self._hunt_ends:
                 raise OverBudget("The time for swapping is up.")
-            self.budget.allow(count, self.usd_per_hour, ROUND_S + self.reserve_s)
+            # If we are killed, they all run until the cluster has been idle for long enough.
+            self.budget.allow(count, self.usd_per_hour, max(ROUND_S + self.reserve_s, HUNT_S + IDLE_S))
         except OverBudget as error:
             warnings.warn(f"No more are launched. {error}", stacklevel=2)
             return []
@@ -116,11 +135,11 @@ class Cluster:
         return self._read(new)
 
     def settle(self, swaps: Sequence[tuple[Node, Node]], rejected: Sequence[Node]) -> None:
-        if leaving := {node.id for node in [*rejected, *(old for old, _ in swaps)]}:
-            self._modify(EC2InstanceIdsToTerminate=sorted(leaving))
-            self._awaited(lambda ids: not ids & leaving, PATIENCE_S / 2)
-        self._modify(InstanceCount=self.size)  # the group never returns to its size by itself
-        if len(self._awaited(lambda ids: len(ids) == self.size, PATIENCE_S / 2)) != self.size:
+        """Shrinking lets HDFS and YARN retire the nodes. Ending them by id would not, nor restore the count."""
+        leaving = {node.id for node in [*rejected, *(old for old, _ in swaps)]}
+        which = {"ShrinkPolicy": {"InstanceResizePolicy": {"InstancesToTerminate": sorted(leaving)}}} if leaving else {}
+        self._modify(InstanceCount=self.size, **which)
+        if len(self._awaited(lambda ids: len(ids) == self.size, PATIENCE_S)) != self.size:
             raise ReproError(f"{self.id} did not return to {self.size} nodes.")
         self.budget.stop([f"{self.id} candidates"])
 
@@ -152,9 +171,11 @@ class Cluster:
         for _ in waiting.polls(min(patience_s, self.budget.seconds_left() - POLL_S), POLL_S):
             try:
                 yield self.account.call("emr", operation, ClusterId=self.id, **which)[key]["Status"]
+                self._outage = None
             except CloudError as error:
                 if not error.passing:
                     raise
+                self._outage = error
 
     def _once(self, make: Callable[[], str], made: Callable[[], list[str]]) -> str:
         """EMR has no idempotency token. So only a throttled call is repeated, and a lost reply is looked for."""

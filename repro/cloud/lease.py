@@ -20,7 +20,9 @@ LAG_S = 60  # for a launch whose reply was lost to show itself
 class Lease:
     def __init__(self, account: Account, budget: Budget) -> None:
         self.account, self.budget, self.run = account, budget, uuid.uuid4().hex[:12]
-        self.instances, self.clusters, self.ended = set[str](), set[str](), set[str]()
+        self.instances, self.clusters = set[str](), set[str]()
+        self.released = set[str]()  # ended or handed over, though AWS may not show that yet
+        self.clean_up = f"repro cleanup --region {account.region} --run {self.run}"
         self._doubts: list[str] = []  # the service of each launch whose outcome we never learnt
 
     def __enter__(self) -> "Lease":
@@ -41,36 +43,44 @@ class Lease:
 
     def end_instances(self, ids: set[str]) -> None:
         leftovers.terminate(self.account, ids & self.instances)
+        self.release(ids)
+
+    def release(self, ids: set[str]) -> None:
         self.instances -= ids
+        self.clusters -= ids
+        self.released |= ids
         self.budget.stop(ids)
 
     def end_all(self) -> None:
         if not (self.instances or self.clusters or self._doubts):
             return
+        cause = sys.exception()
         with _undisturbed():
             with contextlib.suppress(OSError):  # the terminal may be gone
                 print("Ending what was launched.", file=sys.stderr)
-            faults = [fault for step in (self._end_known, self._end_unknown) if (fault := _insisted(step))]
-        if faults:
-            raise ReproError(
-                f"Machines may still be running. {faults[0]} "
-                f"End them with: repro cleanup --region {self.account.region} --run {self.run}"
-            )
+            if faults := [fault for step in (self._end_known, self._end_unknown) if (fault := _insisted(step))]:
+                first = f"{cause} " if isinstance(cause, CloudError) else ""
+                raise ReproError(f"{first}Machines may still be running. {faults[0]} End them with: {self.clean_up}")
 
     def _end_known(self) -> None:
+        """One that will not end must not shield the others."""
+        faults = []
         for cluster in sorted(self.clusters):
-            self.account.call("emr", "terminate_job_flows", JobFlowIds=[cluster])
-            self.clusters.remove(cluster)
-            self.ended.add(cluster)
-            self.budget.stop([cluster, f"{cluster} candidates"])
+            try:
+                self.account.call("emr", "terminate_job_flows", JobFlowIds=[cluster])
+                self.release({cluster, f"{cluster} candidates"})
+            except CloudError as error:
+                faults.append(error)
         self.end_instances(set(self.instances))
+        if faults:
+            raise max(faults, key=lambda fault: fault.passing)
 
     def _end_unknown(self) -> None:
         for _ in polls(LAG_S, 15) if self._doubts else ():
             if "ec2" in self._doubts:
-                self.instances |= {each.id for each in leftovers.instances(self.account, self.run) if not each.kept}
+                self.instances |= {each.id for each in leftovers.instances(self.account, self.run)} - self.released
             if "emr" in self._doubts:
-                self.clusters |= {each.id for each in leftovers.clusters(self.account, self.run)}
+                self.clusters |= {each.id for each in leftovers.clusters(self.account, self.run)} - self.released
             self._end_known()
         self._doubts.clear()
 
@@ -90,12 +100,15 @@ def _insisted(step: Callable[[], None]) -> CloudError | None:
 
 @contextlib.contextmanager
 def _undisturbed() -> Iterator[None]:
-    """A second Ctrl-C must not leave machines running."""
+    """A signal must not leave machines running, so it waits until the block is done."""
     ours = threading.current_thread() is threading.main_thread()
     names = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if ours and hasattr(signal, name)]
-    before = {name: signal.signal(name, signal.SIG_IGN) for name in names}
+    held: list[int] = []
+    before = {name: signal.signal(name, lambda number, _: held.append(number)) for name in names}
     try:
         yield
     finally:
         for name, handler in before.items():
             signal.signal(name, handler)
+    if held:
+        signal.raise_signal(held[0])

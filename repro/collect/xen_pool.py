@@ -44,8 +44,7 @@ class Pool:
             raise InputError("Write the pool's address like https://xen.example.org.") from None
         if "@" in url:
             raise InputError("Leave the login out of the pool's URL. Give --xen-user, and the password in XEN_PASSWORD.")
-        if self.scheme != "https" and not (self.scheme == "http" and (insecure or is_loopback(self.address))):
-            raise InputError("The pool's URL must begin with https://, or the password would travel in the clear.")
+        self.insecure = insecure
         try:
             self.tls = ssl.create_default_context(cafile=ca_file)
         except OSError as error:
@@ -114,6 +113,8 @@ class Pool:
             self._log_in(user, password, follow=False)
 
     def _url(self, address: str) -> str:
+        if self.scheme != "https" and not (self.scheme == "http" and (self.insecure or is_loopback(address))):
+            raise InputError(f"The pool's URL must begin with https://, or the login would travel to {address} in the clear.")
         return f"{self.scheme}://{f'[{address}]' if ':' in address else address}{f':{self.port}' * bool(self.port)}"
 
     def _ask(self, method: Callable[..., Any], *arguments: str) -> Any:

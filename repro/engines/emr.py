@@ -44,6 +44,7 @@ class Emr(Command):
         self.jar, self.lease, self.options, self.prices = jar, lease, options, prices
         self.odds: Odds | None = None
         self._uploaded: dict[str, str] = {}
+        self._times_s = [0.0]
 
     def identity(self) -> list[str]:
         return [self.name, self.options.release, Path(self.jar or "spark").name, *super().identity()]
@@ -72,20 +73,23 @@ class Emr(Command):
         jar, arguments = self._step(values)
         node_usd = self.prices[values["instance_type"]] * emr.FEE
         cluster = emr.Cluster(self.lease, values["instance_type"], int(values["nodes"]), node_usd)
-        need_s, hunts = min(self.expected_s[1], timeout_s), self._may_pay()
+        need_s, hunts = min(self._need_s(), timeout_s), self._may_pay()
         cluster.start(self._request(values), self.options.subnet, need_s, timeout_s, hunts)
-        models = self._swapped(cluster) if hunts else set()
-        found = cluster.run(jar, arguments, timeout_s)
-        model = models.pop() if len(models) == 1 else None
+        if hunts:
+            self._swap(cluster)
+        cluster.add_step(jar, arguments)
+        model, found = cluster.cpu_model(), cluster.outcome(timeout_s)  # read while the job runs, at no cost
+        self._times_s.append(found.get("runtime_s", 0))
         return found | {"job_id": cluster.id, "cpu_model": model, PRICE: round(self.usd_per_hour(values), 6)}
 
     def approve(self, what: str, settings: Sequence[Values], runs: int) -> None:
         budget, machines = self.lease.budget, max(int(values["nodes"]) + 1 for values in settings)
-        usd, seconds = max(map(self.usd_per_hour, settings)), self.startup_s + self.expected_s[1]
+        usd, seconds = max(map(self.usd_per_hour, settings)), self.startup_s + self._need_s()
         budget.require(machines, usd / machines, seconds)
         budget.confirm(
             f"{what} A run starts an EMR cluster in {self.lease.account.region}, of up to {machines} machines and "
             f"${usd:,.2f} an hour. Starting {runs} costs up to about ${runs * usd * self.startup_s / 3600:,.2f}."
+            + " While nodes are swapped, there may be twice as many." * self._may_pay()
         )
 
     def release(self) -> None:
@@ -120,13 +124,16 @@ class Emr(Command):
             **({"LogUri": f"{self.options.staging.rstrip('/')}/logs/"} if self.options.staging else {}),
         }
 
+    def _need_s(self) -> float:
+        """What the budget must cover: the prediction's upper bound, or without one the longest run so far."""
+        return self.expected_s[1] or max(self._times_s)
+
     def _may_pay(self) -> bool:
         """Whether even the luckiest swap would save more time than one round of swapping takes."""
         speeds = self.odds.speeds.values() if self.odds else [1.0]
         return self.expected_s[0] * (1 - min(speeds) / max(speeds)) > emr.ROUND_S
 
-    def _swapped(self, cluster: emr.Cluster) -> set[str | None]:
-        """The CPU models that the job will run on."""
+    def _swap(self, cluster: emr.Cluster) -> None:
         assert self.odds
         fleet, budget = cluster.fleet(), self.lease.budget
         cap = budget.max_launches - budget.launches
@@ -134,5 +141,4 @@ class Emr(Command):
         if hunt := hunting.planned(self.odds, fleet, terms):
             hunt = hunting.in_best_rounds(hunt)
             print(f"Swapping is expected to save ${hunt.best().saving_usd:,.2f}.", file=sys.stderr)
-            fleet = hunting.swap(self.odds, hunt, fleet, cluster)
-        return {node.model for node in fleet}
+            hunting.swap(self.odds, hunt, fleet, cluster)

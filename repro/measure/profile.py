@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from repro.engines.command import Command, Grid, Values
-from repro.errors import InputError
+from repro.errors import InputError, ReproError
 from repro.measure.plan import progress
 from repro.measure.recording import Book
 from repro.plan.suggest import suggest
@@ -50,7 +50,9 @@ class Profile:
                 order = self._shuffled(plan, done) if budget is None else self._suggested(plan, budget, goal)
                 for run_id in progress(order, len(done), total):
                     values, repeat = plan[run_id]
-                    self.book.run(self.engine, run_id, values, self.timeout_s, {"repeat": repeat})
+                    row = self.book.run(self.engine, run_id, values, self.timeout_s, {"repeat": repeat})
+                    if row["status"] == "incomplete":
+                        raise ReproError(f"A run is incomplete: {row['error']}. Repeat the command to make it again.")
         except Timeout:
             raise InputError(f"Another profile is measuring into {path} right now.") from None
         return self._done(plan)
@@ -61,7 +63,7 @@ class Profile:
 
     def _done(self, plan: Mapping[str, Any]) -> pd.DataFrame:
         runs = stored_runs(self.book.path)
-        return runs[runs["run_id"].isin(plan)]
+        return runs[runs["run_id"].isin(plan) & (runs["status"] != "incomplete")]
 
     def _shuffled(self, plan: Mapping[str, Any], done: set[str]) -> Iterator[str]:
         """In random order, the host's slow spells fall on all settings alike."""

@@ -45,7 +45,7 @@ class Book:
             if watch and window and result["status"] == "succeeded":
                 result |= watch.columns(*window)
             result = {name: value for name, value in result.items() if name not in values and value is not None}
-            row |= dict.fromkeys(["runtime_s", "cpu_s", "error"]) | result | {"ran_on": engine.name}
+            row |= {"runtime_s": None, "cpu_s": None, "error": ""} | result | {"ran_on": engine.name}
             self._save(pd.DataFrame([row]))
         finally:
             engine.release()
