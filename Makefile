@@ -25,9 +25,11 @@ MAKEOVERRIDES =
 
 PY = .venv/bin/python
 READY = .venv/ready
-STEP = $(PY) -m repro.cli.reproduce
+DEV = .venv/ready-dev
+INSTALL = $(PY) -m pip install --quiet --disable-pip-version-check
+STEP = $(PY) -m repro.cli.make.reproduce
 MAKEFLAGS += --no-builtin-rules --no-print-directory
-.PHONY: help setup reproduce job validate benchmark check measure cluster test lint lab clean notebooks
+.PHONY: help setup reproduce job validate benchmark check measure cluster test lint lab lessons site clean notebooks
 
 help:
 	@echo "make reproduce   regenerate figures/ from data/, and print the verdicts  [TRACES=folder PARAMS='seed=1']"
@@ -35,8 +37,10 @@ help:
 	@echo "make cluster     run a real Hadoop cluster on 127.0.0.1 until Ctrl-C; needs a JDK and Maven  [NODES=2]"
 	@echo "make job         report on your own job  [RUNS=file TARGET=column FEATURES=a,b DEADLINE=seconds]"
 	@echo "make validate    test the models and the claims on public data from real clusters; downloads it once"
-	@echo "make benchmark   time the default model and the log readers against their baselines"
-	@echo "make lab         open the notebooks in JupyterLab"
+	@echo "make benchmark   time the default model, the log readers and make reproduce against their baselines"
+	@echo "make lab         open the lessons and the other notebooks in JupyterLab"
+	@echo "make lessons     make the students' copies from notebooks/lessons/solutions/"
+	@echo "make site        build the results, the docs and the executed notebooks into build/site/"
 	@echo "make test        run the tests  [ARGS='-k metrics']"
 	@echo "make check       fail if figures/ or the README differs from a fresh run"
 	@echo "make lint        run ruff and mypy"
@@ -49,8 +53,14 @@ $(READY): requirements.lock pyproject.toml
 		{ echo "Error: this needs Python 3.11 or newer. Name one, as in: make setup PYTHON=python3.12" >&2; exit 1; }
 	@echo "Installing the locked packages into .venv." >&2
 	@$(PYTHON) -m venv .venv
-	@$(PY) -m pip install --quiet --disable-pip-version-check --requirement requirements.lock >&2
-	@$(PY) -m pip install --quiet --disable-pip-version-check --no-deps --editable . >&2
+	@$(INSTALL) --requirement requirements.lock >&2
+	@$(INSTALL) --no-deps --editable . >&2
+	@touch $@
+
+# Spark alone is some 450 MB, so only the targets that need these wait for them.
+$(DEV): requirements-dev.lock $(READY)
+	@echo "Installing the tools for tests and the site into .venv." >&2
+	@$(INSTALL) --requirement requirements-dev.lock >&2
 	@touch $@
 
 reproduce: $(READY)
@@ -59,16 +69,17 @@ reproduce: $(READY)
 
 # With the shipped parameters, it ends by putting its claims beside those of `make reproduce`.
 validate: $(READY)
-	@work=$$(REPRO_TRACES= $(PY) -m repro.cli.validate prepare) && $(MAKE) -j$(JOBS) notebooks WORK=$$work
-	@REPRO_TRACES= $(PY) -m repro.cli.validate publish
+	@work=$$(REPRO_TRACES= $(PY) -m repro.cli.make.validate prepare) && $(MAKE) -j$(JOBS) notebooks WORK=$$work
+	@REPRO_TRACES= $(PY) -m repro.cli.make.validate publish
 	@test -n "$$REPRO_PARAMS" || TRACES= $(MAKE) reproduce JOBS=$(JOBS) >/dev/null
 
 job: $(READY)
-	@$(PY) -m repro.cli.job
+	@$(PY) -m repro.cli.make.job
 
 benchmark: $(READY)
 	@$(PY) benchmarks/fit.py
 	@$(PY) benchmarks/logs.py
+	@$(PY) benchmarks/reproduce.py
 
 check: $(READY)
 	@rm -rf build/check
@@ -76,21 +87,28 @@ check: $(READY)
 	@$(STEP) compare build/check
 
 measure: $(READY)
-	@$(PY) -m repro.cli.measure
+	@$(PY) -m repro.cli.make.measure
 
 cluster: $(READY)
-	@$(PY) -m repro.cli.cluster
+	@$(PY) -m repro.cli.make.cluster
 
-test: $(READY)
+test: $(DEV)
 	$(PY) -m pytest $(ARGS)
 
-lint: $(READY)
+lint: $(DEV)
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
 
 lab: $(READY)
-	$(PY) -m jupyterlab --LabApp.default_url=/lab/tree/notebooks $(ARGS)
+	$(PY) -m jupyterlab --LabApp.default_url=/lab/tree/notebooks/start.ipynb $(ARGS)
+
+lessons: $(READY)
+	@$(PY) -m repro.cli.make.lessons
+
+site: $(DEV)
+	@TRACES= PARAMS= $(MAKE) reproduce JOBS=$(JOBS) >/dev/null
+	@$(PY) -m repro.cli.make.site
 
 clean:
 	rm -rf build

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from repro.errors import InputError, ReproError
 
 if TYPE_CHECKING:
+    from repro import course, notebook
     from repro.collect.importing import import_runs
     from repro.models.fitted import Fitted
     from repro.models.fitting import fit
@@ -18,8 +19,10 @@ __all__ = [
     "Fitted",
     "InputError",
     "ReproError",
+    "course",
     "fit",
     "import_runs",
+    "notebook",
     "read_runs",
     "recommend",
     "suggest",
@@ -39,6 +42,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("course", "notebook"):
+        return import_module(f"repro.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'repro' has no attribute {name!r}")
     return getattr(import_module(f"repro.{_MODULES[name]}"), name)

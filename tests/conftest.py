@@ -69,14 +69,13 @@ def aws(aws_server, monkeypatch):
     return aws_server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def yarn_cluster():
     with Cluster(2) as cluster:
         yield cluster
 
 
 @pytest.fixture
-def yarn(yarn_cluster, monkeypatch):
-    for name, value in yarn_cluster.environment().items():
-        monkeypatch.setenv(name, value)
-    return yarn_cluster
+def yarn(yarn_cluster):
+    with yarn_cluster.in_use():
+        yield yarn_cluster

@@ -97,7 +97,7 @@ with plainly():
 
 def test_the_installed_command_prints_what_the_docs_show():
     page = (ROOT / "docs/reacquire.md").read_text()
-    command, shown = re.search(r"(?s)```sh\n\.venv/bin/(repro .*?)```\n\n```text\n(.*?)```", page).groups()
+    command, shown = re.search(r"(?s)```sh\n(repro .*?)```\n\n```text\n(.*?)```", page).groups()
     name, *arguments = shlex.split(command.replace("\\\n", ""))
     done = subprocess.run([Path(sys.executable).parent / name, *arguments], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == (shown, "")

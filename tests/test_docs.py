@@ -1,54 +1,104 @@
-"""The docs against the product."""
+"""The docs against the product. A block marked sh or python is run; commands in a text block are only parsed."""
 
+import json
+import os
 import re
+import shlex
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 from checkout import ROOT
 
 import repro
-from repro.cli.main import main
+from repro.cli.main import parser
 
 PAGES = [ROOT / "README.md", ROOT / "figures/RESULTS.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOKS = [path for path in sorted(ROOT.glob("notebooks/**/*.ipynb")) if ".ipynb_checkpoints" not in path.parts]
+# .ci/run runs the make targets, and .ci/installs the rest of these.
+ELSEWHERE = re.compile(r"(?m)^(make|pip|uv|\. |repro reproduce|jupyter).*")
 
 
-def examples(page):
-    return re.findall(r"(?s)```python\n(.*?)```", page.read_text())
+def blocks(page, kind):
+    return [block.replace("\\\n", "") for block in re.findall(rf"(?s)```{kind}\n(.*?)```", page.read_text())]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def scripts():
+    for page in PAGES:
+        for number, block in enumerate(blocks(page, "sh")):
+            if script := ELSEWHERE.sub("", block).strip():
+                marks = [pytest.mark.hadoop] * ("--benchmark" in script)
+                yield pytest.param(script, marks=marks, id=f"{page.name}-{number}")
+
+
+@pytest.mark.parametrize("page", PAGES + NOTEBOOKS, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    text = page.read_text()
+    if page.suffix == ".ipynb":
+        cells = json.loads(text)["cells"]
+        assert not any(cell.get("outputs") for cell in cells)
+        text = "".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 @pytest.mark.filterwarnings("error", "ignore:Left out")
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run_and_print(page, monkeypatch, capsys):
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_examples_run_and_print(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    exec("\n".join(examples(page)), {})
+    exec("\n".join(blocks(page, "python")), {})
     assert capsys.readouterr().out
 
 
+@pytest.mark.parametrize("script", scripts())
+def test_shell_examples_run_and_print(script, tmp_path):
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_has_real_flags_targets_and_variables(page):
+    makefile = (ROOT / "Makefile").read_text()
+    for line in "".join(blocks(page, "(?:sh|text)")).splitlines():
+        if line.startswith("repro "):
+            assert parser().parse_args(shlex.split(line, comments=True)[1:]).run
+        elif line.startswith("make "):
+            _, target, *variables = shlex.split(line, comments=True)
+            assert f"\n{target}:" in makefile
+            known = "".join(re.findall(rf"FOR_{target} = (.*)", makefile)).split()
+            assert {each.partition("=")[0] for each in variables} <= set(known)
+
+
 def test_the_public_names_are_those_documented():
-    documented = re.findall(r"^#+ `repro\.(\w+)", (ROOT / "docs/api.md").read_text(), flags=re.MULTILINE)
-    assert sorted(documented) == sorted(repro.__all__)
-    assert all(callable(getattr(repro, name)) for name in documented)
+    page = (ROOT / "docs/api.md").read_text()
+    assert sorted(re.findall(r"(?m)^#+ `repro\.(\w+)", page)) == sorted(repro.__all__)
+    assert all(getattr(repro, name) for name in repro.__all__)
+    for module in ("course", "notebook"):
+        assert [name for name in import_module(f"repro.{module}").__all__ if f"`{name}" not in page] == []
+
+
+def test_the_notebooks_that_users_copy_import_only_public_names():
+    for notebook in [ROOT / "notebooks/your_job.ipynb", *ROOT.glob("notebooks/lessons/*.ipynb")]:
+        assert set(re.findall(r"from repro\.([\w.]+) import", notebook.read_text())) <= set(repro.__all__)
+
+
+def test_the_policy_allows_every_call_to_aws_that_the_code_makes():
+    code = "".join(path.read_text() for path in ROOT.glob("repro/cloud/*.py"))
+    called = re.findall(r'"(ec2|emr|ssm|pricing)",\s+"([a-z_]+)"', code) + [("emr", "describe_step")]
+    policy = json.loads(blocks(ROOT / "docs/aws.md", "json")[0])
+    allowed = {action for statement in policy["Statement"] for action in statement["Action"]}
+    services = {"emr": "elasticmapreduce"}
+    assert len(called) > 15
+    assert {f"{services.get(s, s)}:{name.title().replace('_', '')}" for s, name in called} <= allowed
 
 
 def test_every_figure_and_table_is_on_the_page_of_results():
     figures = ROOT / "figures"
     linked = set(re.findall(r"\]\(([^)]+)\)", (figures / "RESULTS.md").read_text()))
     linked |= set(re.findall(r"\]\(\.\./figures/([^)]+)\)", (ROOT / "docs/accuracy.md").read_text()))
-    assert {
-        str(path.relative_to(figures)) for path in figures.glob("*/[!.]*") if path.suffix != ".json"
-    } - linked == set()
-
-
-@pytest.mark.parametrize(
-    "line", re.findall(r"^repro (\w+ data/.*)", (ROOT / "docs/your_job.md").read_text(), re.MULTILINE)
-)
-def test_the_commands_on_shipped_data_run_and_print(line, monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-    main(line.split())
-    assert len(capsys.readouterr().out.splitlines()) > 2
+    assert {str(path.relative_to(figures)) for path in figures.glob("*/[!.]*") if path.suffix != ".json"} - linked == set()

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.engines.inputs import Disk, Store
+from repro.stores import Disk, Store
 
 COPY = ["--", sys.executable, "-c", "import shutil, sys; shutil.copy(*sys.argv[2:]); print('copied')", "{n}", "{input}", "{output}"]
 SUBMIT = "submit --job copy --grid n=1,2,4 --input in --output out"

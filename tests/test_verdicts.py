@@ -9,7 +9,7 @@ from checkout import ROOT, Checkout
 from planted import plant
 
 from repro.engines.setting import CPU_CLASSES
-from repro.measure import cpu_usage, uchampion
+from repro.measure import cpu_usage, uchampion, yarn
 from repro.measure.cpu_usage import INPUT_MB
 
 
@@ -20,6 +20,10 @@ def as_the_paper_says(runs, rng):
     spread = runs["job"].map({"wordcount": 0.095, "exim": 0.155, "terasort": 0.5})
     noise = rng.normal(1, np.where(runs["job"] == "terasort", 0.01, 0.0005))
     return (runs["input_mb"] / runs["job"].map(INPUT_MB) + spread * tasks) * noise
+
+
+def as_the_paper_says_on_yarn(runs, rng):
+    return as_the_paper_says(runs.assign(mappers=4 + 6 * runs["mappers"], reducers=4 + 6 * runs["reducers"]), rng)
 
 
 def against_the_paper(runs, rng):
@@ -55,6 +59,8 @@ def champion_against_the_paper(runs, rng):
     [
         (cpu_usage, "full", as_the_paper_says, "reproduced"),
         (cpu_usage, "full", against_the_paper, "not reproduced"),
+        (yarn, "full", as_the_paper_says_on_yarn, "reproduced"),
+        (yarn, "full", against_the_paper, "not reproduced"),
         (uchampion, "quick", champion_as_the_paper_says, "reproduced"),
         (uchampion, "quick", champion_against_the_paper, "not reproduced"),
     ],

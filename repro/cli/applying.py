@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from repro.cli import aws, reacquire
 from repro.cloud import cpus, ec2, hunting
+from repro.cloud.leftovers import CANDIDATE
 from repro.errors import InputError
 from repro.plan.reacquire import KEEP
 from repro.plan.swapping import Node
@@ -25,7 +26,7 @@ def apply(given: argparse.Namespace) -> None:
         price = aws.prices(given, account, [kind])[kind]
         terms = reacquire.terms(given, price, max(0, budget.max_launches - (given.start or 0)))
         recipe = ec2.recipe_like(account, live[0]) if live and not given.launch_template else {}
-        supply = ec2.candidates(lease, aws.recipe(given, account, kind, recipe), price, live)
+        supply = ec2.Instances(lease, aws.recipe(given, account, kind, recipe), price, CANDIDATE, live)
         if live:
             fleet = [Node(*each) for each in cpus.cpu_models(account, [each["InstanceId"] for each in live], 60).items()]
         else:

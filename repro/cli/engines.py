@@ -12,7 +12,7 @@ from repro.errors import InputError, choices
 
 if TYPE_CHECKING:
     from repro.engines.command import Command, Grid
-    from repro.engines.inputs import Input
+    from repro.stores import Input
 
 MOST_SETTINGS = 100_000
 ONLY_ON = {
@@ -72,7 +72,7 @@ def opened(given: argparse.Namespace, grid: "Grid") -> Iterator["Command"]:
 
 
 def generated(engine: "Command", given: argparse.Namespace, share: float) -> "Input":
-    from repro.engines.inputs import Input
+    from repro.stores import Input
     from repro.workloads.inputs import records
 
     data = b"".join(records(given.benchmark, round(given.input_mb * share * 1e6), given.seed))

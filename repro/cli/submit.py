@@ -12,7 +12,7 @@ from repro.errors import InputError, ReproError, choices
 if TYPE_CHECKING:
     from repro.engines.command import Command, Grid, Values
     from repro.engines.emr import Emr
-    from repro.engines.inputs import Input
+    from repro.stores import Input
     from repro.measure.submit import Choice, Submission
 
 WEEK_S = 7 * 24 * 3600

@@ -11,7 +11,7 @@ from repro.cloud import cpus
 from repro.cloud.account import Account, CloudError
 from repro.cloud.budget import OverBudget
 from repro.cloud.lease import Lease
-from repro.cloud.leftovers import CANDIDATE, FLEET, LAG_S, NOT_FOUND, ROLE, RUN, SURVEY, tags_of
+from repro.cloud.leftovers import FLEET, LAG_S, NOT_FOUND, ROLE, RUN, SURVEY, tags_of
 from repro.cloud.waiting import polls
 from repro.errors import InputError, ReproError
 from repro.plan.swapping import Node
@@ -161,7 +161,3 @@ def survey(lease: Lease, recipe: Recipe, usd_per_hour: float, count: int) -> Ite
         yield from nodes
         supply.settle([], nodes)
         count -= len(nodes)
-
-
-def candidates(lease: Lease, recipe: Recipe, usd_per_hour: float, fleet: Sequence[dict[str, Any]]) -> Instances:
-    return Instances(lease, recipe, usd_per_hour, CANDIDATE, fleet)

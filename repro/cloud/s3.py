@@ -5,7 +5,7 @@ import uuid
 import warnings
 
 from repro.cloud.account import Account, CloudError
-from repro.engines.inputs import Store
+from repro.stores import Store
 from repro.errors import InputError
 
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from repro.engines.inputs import Disk, Input, Store
+from repro.stores import Disk, Input, Store
 from repro.errors import InputError, ReproError, choices
 
 PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")  # {{name}} is {name} itself

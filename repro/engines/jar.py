@@ -5,7 +5,7 @@ from pathlib import Path
 
 from repro.engines import site
 from repro.engines.command import Command, Grid, Values
-from repro.engines.inputs import Store
+from repro.stores import Store
 from repro.errors import InputError
 from repro.workloads.build import build, java
 

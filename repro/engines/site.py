@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from repro.engines.inputs import Input
+from repro.stores import Input
 from repro.engines.setting import HADOOP_NAMES
 from repro.errors import InputError
 

@@ -10,7 +10,7 @@ from typing import Any
 from repro.collect.importing import import_runs
 from repro.collect.logs.spark import PARAMETERS
 from repro.engines.command import LOG, OUTPUT, Command, Values
-from repro.engines.inputs import Disk
+from repro.stores import Disk
 from repro.engines.yarn.client import Client, program
 from repro.engines.yarn.engine import SUBMITTED
 from repro.errors import InputError

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from repro.engines.command import INPUT, OUTPUT, Command, Values
-from repro.engines.inputs import Input
+from repro.stores import Input
 from repro.errors import InputError, ReproError
 from repro.measure.profile import settings
 from repro.measure.recording import Book

@@ -12,7 +12,9 @@ from typing import Any
 
 from repro.errors import InputError, ReproError, choices
 
+UNATTENDED = "REPRO_UNATTENDED"  # set where nobody can move a slider
 KERNEL_ENVIRONMENT = {
+    UNATTENDED: "1",
     "JUPYTER_PREFER_ENV_PATH": "1",  # this environment's Python, not a kernel that the user once registered
     "OMP_NUM_THREADS": "1",  # notebooks run side by side, and a sum must not depend on the number of cores
     "OPENBLAS_NUM_THREADS": "1",

@@ -69,8 +69,24 @@ def _exhibits(sections: Sequence[Path]) -> dict[str, bytes]:
 
 def with_verdicts(readme: str, claims: Sequence[Claim]) -> str:
     """The README, with the headline claims in its marked block."""
-    block = f"{tally(claims)}. The headline ones:\n\n{_verdicts([c for c in claims if c.headline])}\n"
+    block = f"{tally(claims)}. The headline ones:\n\n{_table([c for c in claims if c.headline])}\n"
     return README_BLOCK.sub(lambda _: block, readme)
+
+
+def verdicts(claims: Sequence[Claim]) -> str:
+    """For a terminal."""
+    lines = []
+    for paper in dict.fromkeys(claim.paper for claim in claims):
+        lines.append(f"\n{paper}")
+        for claim in (claim for claim in claims if claim.paper == paper):
+            lines.append(f"  {claim.verdict:<15} {claim.claim}")
+            lines.append(f"  {'':<15}   paper: {claim.paper_value}; ours ({claim.evidence}): {claim.our_value}")
+    return "\n".join(lines)
+
+
+def summary(sections: Sequence[Path], claims: Sequence[Claim], target: Path, work: Path) -> str:
+    where = f"Read {target}/RESULTS.md. The verdicts and their rules are in {target}/claims.csv."
+    return "\n".join([verdicts(claims), "", f"{tally(claims)}.", *caveats(sections), where, f"The executed notebooks are in {work}/."])
 
 
 def differences(fresh: Mapping[str, bytes], kept: Mapping[str, bytes]) -> list[str]:
@@ -97,7 +113,7 @@ def _alike(first: str, second: str) -> bool:
     )
 
 
-def _verdicts(claims: Sequence[Claim]) -> str:
+def _table(claims: Sequence[Claim]) -> str:
     rows = [(c.claim, c.paper_value, c.our_value, c.evidence, c.verdict) for c in claims]
     return markdown.table(["Claim", "Paper", "Ours", "Evidence", "Verdict"], rows)
 
@@ -115,7 +131,7 @@ def _page(sections: Sequence[Path], claims: Sequence[Claim]) -> str:
     ]
     for campaign, folders in groupby(sections, key=lambda folder: folder.parent.name):
         own = [claim for claim in claims if claim.paper == PAPERS[campaign]]
-        parts += [f"## {PAPERS[campaign]}", f"{tally(own)}.", _verdicts(own)]
+        parts += [f"## {PAPERS[campaign]}", f"{tally(own)}.", _table(own)]
         if any(f"/{VALIDATION}/" in claim.notebook for claim in own):
             parts.append(
                 f"The claims judged on real clusters come from [`make validate`](../{VALIDATION_PAGE})."

@@ -8,7 +8,6 @@ import statistics
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
-from unittest.mock import patch
 
 import numpy as np
 
@@ -37,7 +36,8 @@ class YarnBenchmarks:
         self._inputs: dict[str, tuple[str, int]] = {}
         with contextlib.ExitStack() as stack:
             self._cluster = stack.enter_context(Cluster(nodes)) if nodes else None
-            stack.enter_context(patch.dict(os.environ, self._cluster.environment() if self._cluster else {}))
+            if self._cluster:
+                stack.enter_context(self._cluster.in_use())
             self._yarn = Yarn(build() / JAR, [], history)
             stack.callback(self._yarn.close)
             if not isinstance(self._yarn.history, HistoryServer):

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from repro.engines.command import last_words
-from repro.engines.inputs import Store
+from repro.stores import Store
 from repro.errors import InputError, ReproError
 
 PATIENCE_S = 300

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +92,17 @@ class Cluster:
     def environment(self) -> dict[str, str]:
         """What a shell needs for `hadoop` to mean this cluster."""
         return {"PATH": f"{self.folder}/bin:{os.environ['PATH']}", "HADOOP_CONF_DIR": f"{self.folder}/conf"}
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """With that environment as this process's own."""
+        before = dict(os.environ)
+        os.environ.update(self.environment())
+        try:
+            yield
+        finally:
+            os.environ.clear()
+            os.environ.update(before)
 
     def resize(self, nodes: int) -> None:
         """Let only so many NodeManagers take work. The others stay up, and offer no memory."""

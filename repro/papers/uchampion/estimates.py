@@ -109,14 +109,15 @@ def learning_curve(runs: pd.DataFrame, counts: Iterable[int], draws: int, seed: 
     if draws < 1:
         raise InputError(f"draws must be at least 1, not {draws}.")
     tests, rows = cells(runs, "default", "pool"), []
+    scored_before: dict[tuple[str, frozenset[str]], dict[str, float]] = {}  # draws often pick the same runs
     for job in JOBS.values():
         for count in counts:
             for draw in range(draws):
                 known = profiled(runs, job, count, seed + draw)
-                errors = predict(uv(known), tests[tests["job"] == job]).groupby("part")["error_pct"]
-                scores = {"mape_pct": errors.mean()["pool"], "worst_default_pct": errors.max()["default"]}
-                rows.append(
-                    {"job": job, "profiling_runs": (known["job"] == job).sum(), "draw": draw, **scores}
-                )
+                own = frozenset(known.loc[known["job"] == job, "run_id"])
+                if (job, own) not in scored_before:
+                    errors = predict(uv(known), tests[tests["job"] == job]).groupby("part")["error_pct"]
+                    scored_before[job, own] = {"mape_pct": errors.mean()["pool"], "worst_default_pct": errors.max()["default"]}
+                rows.append({"job": job, "profiling_runs": len(own), "draw": draw, **scored_before[job, own]})
     curve = pd.DataFrame(rows).drop_duplicates(["job", "profiling_runs", "draw"])
     return curve.astype({"job": runs["job"].dtype})

@@ -1,4 +1,4 @@
-"""The step behind `make measure`. The Makefile's variables come through the environment, never a shell."""
+"""The step behind `make measure`."""
 
 import math
 import os

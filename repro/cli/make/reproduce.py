@@ -10,16 +10,15 @@ import json
 import os
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from repro import files
 from repro.cli.exits import plainly
-from repro.cli.requests import SHIPPED, requests, work_folder
+from repro.cli.make.variables import SHIPPED, parameters, traces, work_folder
 from repro.errors import ReproError
-from repro.report import results
-from repro.report.claims import Claim, tally
+from repro.report import requests, results
 from repro.report.imports import package_files
 from repro.report.notebooks import run_notebook
 
@@ -28,7 +27,7 @@ VALIDATED = FIGURES / results.VALIDATION  # what `make validate` left, whose cla
 
 
 def prepare(folder: str = "") -> None:
-    write_requests(Path(folder or work_folder()), requests())
+    write_requests(Path(folder or work_folder()), requests.for_papers(Path(), traces(), parameters(), "PARAMS"))
 
 
 def write_requests(work: Path, notebooks: Mapping[Path, dict[str, Any]]) -> None:
@@ -62,18 +61,7 @@ def publish() -> None:
         update(target / name, content)
     if target == FIGURES:
         update(README, results.with_verdicts(README.read_text(encoding="utf-8"), claims).encode())
-    print_verdicts(claims)
-    print("", f"{tally(claims)}.", *results.caveats(sections), sep="\n")
-    print(f"Read {target}/RESULTS.md. The verdicts and their rules are in {target}/claims.csv.")
-    print(f"The executed notebooks are in {work}/.")
-
-
-def print_verdicts(claims: Sequence[Claim]) -> None:
-    for paper in dict.fromkeys(claim.paper for claim in claims):
-        print(f"\n{paper}")
-        for claim in (claim for claim in claims if claim.paper == paper):
-            print(f"  {claim.verdict:<15} {claim.claim}")
-            print(f"  {'':<15}   paper: {claim.paper_value}; ours ({claim.evidence}): {claim.our_value}")
+    print(results.summary(sections, claims, target, work))
 
 
 def compare(work: str) -> None:

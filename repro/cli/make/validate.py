@@ -7,10 +7,10 @@ publish   merge the results into figures/validation/ and docs/accuracy.md; with 
 import sys
 from pathlib import Path
 
-from repro.cli import reproduce
 from repro.cli.exits import plainly
-from repro.cli.requests import SHIPPED, validation_requests, work_folder
-from repro.report import results
+from repro.cli.make import reproduce
+from repro.cli.make.variables import SHIPPED, parameters, work_folder
+from repro.report import requests, results
 
 
 def _work() -> Path:
@@ -20,17 +20,17 @@ def _work() -> Path:
 def prepare() -> None:
     from repro.validation import datasets
 
-    requests = validation_requests()
+    wanted = requests.with_parameters(Path("notebooks/validation").glob("*.ipynb"), parameters(), "PARAMS")
     for read in (datasets.c3o, datasets.aloja, datasets.scout, datasets.bell):
         read()  # here, so that two notebooks do not download the same files, and a fault is one sentence
-    reproduce.write_requests(_work(), requests)
+    reproduce.write_requests(_work(), wanted)
 
 
 def publish() -> None:
     sections, root = reproduce.sections_in(_work()), Path() if work_folder() == SHIPPED else _work()
     for name, content in results.merge_validation(sections).items():
         reproduce.update(root / name, content)
-    reproduce.print_verdicts(results.read_claims(sections))
+    print(results.verdicts(results.read_claims(sections)))
     print(f"\nRead {root / results.VALIDATION_PAGE}.")
 
 

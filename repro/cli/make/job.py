@@ -1,4 +1,4 @@
-"""The step behind `make job`. The Makefile's variables come through the environment, never a shell."""
+"""The step behind `make job`."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from repro import files
 from repro.cli import options
 from repro.cli.exits import plainly
-from repro.errors import InputError
+from repro.errors import InputError, needs_extra
 
 NOTEBOOK, FOLDER = Path("notebooks/your_job.ipynb"), Path("build/job")
 
@@ -42,7 +42,8 @@ def parameters() -> dict[str, Any]:
 
 
 def main() -> None:
-    from nbconvert import HTMLExporter
+    with needs_extra("lab"):
+        from nbconvert import HTMLExporter
 
     from repro.report.notebooks import execute
 

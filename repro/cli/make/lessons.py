@@ -1,0 +1,15 @@
+"""The step behind `make lessons`."""
+
+from pathlib import Path
+
+from repro import files
+from repro.cli.exits import plainly
+from repro.course.copies import student_copy
+
+LESSONS = Path("notebooks/lessons")
+
+if __name__ == "__main__":
+    with plainly():
+        for solution in sorted(LESSONS.glob("solutions/*.ipynb")):
+            files.replace(LESSONS / solution.name, student_copy(solution))
+        print(f"The students' copies are in {LESSONS}/.")
