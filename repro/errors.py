@@ -20,8 +20,8 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ReproError(
-            f"This needs {error.name}, which comes with the extra \"{extra}\". Install it as you installed this "
-            f'package, as in: pip install ".[{extra}]"'
+            f'This needs {error.name}, which comes with the extra "{extra}". Install it as you installed this '
+            f'package, as in: pip install ".[{extra}]" or "mapreduce-repro[{extra}] @ git+URL"'
         ) from None
 
 

@@ -25,13 +25,13 @@ def with_prices(
     """
     table = pd.DataFrame(candidates)
     nodes = numbers(feature_table(table, ["nodes"])["nodes"], "Give the number of machines.")
-    if isinstance(prices, int | float):
-        return table.assign(**{PRICE: nodes * prices})
     if isinstance(prices, str) and prices == LIVE:
         from repro.cloud.account import Account
         from repro.cloud.pricing import on_demand
 
         prices = on_demand(Account(), feature_table(table, ["instance_type"])["instance_type"])
+    if isinstance(prices, int | float):
+        return table.assign(**{PRICE: nodes * prices})
     name = (
         BUILT_IN_NAME
         if prices is None

@@ -1,12 +1,13 @@
 """A job's input wherever it is stored: its size, its splits, and samples of it."""
 
 import math
+import os
 import random
 import re
 import tempfile
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -56,18 +57,29 @@ class Store(ABC):
     def head(self, file: str, count: int) -> bytes: ...
 
     @abstractmethod
-    def put(self, name: str, data: bytes) -> str: ...
+    def put(self, name: str, chunks: Iterable[bytes]) -> str: ...
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def together(self, files: Sequence[str]) -> str:
-        """One path for these files, as a pattern of Hadoop's."""
-        folder = files[0].rpartition("/")[0]
-        while not all(file.startswith(f"{folder}/") for file in files) and folder:
-            folder = folder.rpartition("/")[0]
-        names = (re.sub(r"([][{},*?\\])", r"\\\1", file.removeprefix(f"{folder}/")) for file in files)
-        return f"{folder}{'/' * (files[0].startswith(f'{folder}/'))}{{{','.join(names)}}}"
+    def together(self, root: str, files: Sequence[str]) -> str:
+        """One path for these files, which lie below `root`, as a pattern of Hadoop's."""
+        names = [file.removeprefix(root) for file in files]
+        if any("=" in name.rpartition("/")[0] for name in names):
+            raise InputError(f"Some files of {root} would lack its partitions' columns. Name a --sample.")
+        return f"{literal(root)}{{{','.join(map(literal, names))}}}"
+
+    def stored(self, name: str, chunks: Iterable[bytes]) -> Input:
+        size = 0
+
+        def counted() -> Iterator[bytes]:
+            nonlocal size
+            for chunk in chunks:
+                size += len(chunk)
+                yield chunk
+
+        path = self.put(name, counted())
+        return Input(path, {path: size})
 
     def input(self, path: str) -> Input:
         """Hadoop and Spark pass over names that start with a dot or an underscore."""
@@ -89,7 +101,9 @@ class Store(ABC):
         )
         if len(files) >= 16:
             chosen = sorted(files[: round(share * min(len(files), MOST_FILES / 0.25))])
-            return Input(self.together(chosen), {name: whole.sizes[name] for name in chosen})
+            return Input(
+                self.together(_above(list(whole.sizes)), chosen), {name: whole.sizes[name] for name in chosen}
+            )
         largest = max(whole.sizes, key=lambda name: whole.sizes[name])
         most = min(whole.bytes, 4 * whole.sizes[largest], 4 * MOST_CUT_BYTES)
         data = self.head(largest, round(share * most))
@@ -99,8 +113,7 @@ class Store(ABC):
                 f"{whole.path} has too few files to pick from, and is not lines of text that can be cut. "
                 "Name one or more smaller inputs with --sample."
             )
-        path = self.put(f"{len(data)}-{PurePosixPath(largest).name}", data)
-        return Input(path, {path: len(data)})
+        return self.stored(PurePosixPath(largest).name, [data])
 
 
 class Disk(Store):
@@ -110,6 +123,8 @@ class Disk(Store):
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def sizes(self, path: str) -> dict[str, int]:
+        if is_remote(path):
+            raise InputError(f"{path} is not on this machine. Choose an engine that reaches it, with --on.")
         root = Path(path.removeprefix("file://"))
         return {str(file): file.stat().st_size for file in [root, *root.rglob("*")] if file.is_file()}
 
@@ -117,15 +132,17 @@ class Disk(Store):
         with Path(file).open("rb") as stream:
             return stream.read(count)
 
-    def put(self, name: str, data: bytes) -> str:
-        (path := self._folder() / name).write_bytes(data)
+    def put(self, name: str, chunks: Iterable[bytes]) -> str:
+        with (path := self._folder() / name).open("wb") as file:
+            file.writelines(chunks)
         return str(path)
 
-    def together(self, files: Sequence[str]) -> str:
+    def together(self, root: str, files: Sequence[str]) -> str:
         """A folder of links, since a plain command knows no patterns."""
         folder = self._folder()
-        for number, file in enumerate(map(Path, files)):
-            (folder / f"{number}-{file.name}").symlink_to(file.absolute())
+        for file in files:
+            (link := folder / Path(file).relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(Path(file).absolute())
         return str(folder)
 
     def close(self) -> None:
@@ -135,3 +152,17 @@ class Disk(Store):
     def _folder(self) -> Path:
         self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="repro-")
         return Path(tempfile.mkdtemp(dir=self._scratch.name))
+
+
+def is_remote(path: str | None) -> bool:
+    return bool(re.match(r"(?!file:)\w+://", path or ""))
+
+
+def literal(path: str) -> str:
+    """So that Hadoop does not take it for a pattern."""
+    return re.sub(r"([][{},*?\\])", r"\\\1", path)
+
+
+def _above(files: list[str]) -> str:
+    """The deepest folder that holds them all, with its slash."""
+    return "".join(os.path.commonprefix(files).rpartition("/")[:2])

@@ -50,11 +50,17 @@ class Aws:
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
         }
-        keys = {"aws_access_key_id": "testing", "aws_secret_access_key": "testing", "region_name": "us-east-1"}
+        keys = {
+            "aws_access_key_id": "testing",
+            "aws_secret_access_key": "testing",
+            "region_name": "us-east-1",
+        }
         self.session = boto3.Session(**keys)
         self.ec2, self.s3 = (self.session.client(name, endpoint_url=self.url) for name in ("ec2", "s3"))
         for client in (self.ec2, self.s3):  # the tests' own calls go straight to moto
-            client.meta.events.register("before-send", lambda request, **_: request.headers.update({"X-Test": "1"}))
+            client.meta.events.register(
+                "before-send", lambda request, **_: request.headers.update({"X-Test": "1"})
+            )
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
         self.forget()
 
@@ -85,7 +91,9 @@ class Aws:
 
     def left(self):
         """All that still costs money."""
-        return self.running() + [name for name, each in self.emr.clusters.items() if each["state"] != "TERMINATED"]
+        return self.running() + [
+            name for name, each in self.emr.clusters.items() if each["state"] != "TERMINATED"
+        ]
 
     def own_instances(self, models, tags=None, **more):
         """Instances that the user launched."""
@@ -138,7 +146,10 @@ class Aws:
         except Refusal as refusal:
             error = f"<Error><Code>{refusal.code}</Code><Message>as planned</Message></Error>"
             text = f"<Response><Errors>{error}</Errors></Response>" if is_ec2 else error
-            reply = Response(json.dumps({"__type": refusal.code, "message": "as planned"}) if target else text, refusal.status)
+            reply = Response(
+                json.dumps({"__type": refusal.code, "message": "as planned"}) if target else text,
+                refusal.status,
+            )
         return (Response(json.dumps(reply)) if isinstance(reply, dict) else reply)(environ, start_response)
 
     def RunInstances(self, given, moto):
@@ -154,7 +165,9 @@ class Aws:
 
     def DescribeInstances(self, given, moto):
         """In small pages."""
-        return moto(given if "InstanceId.1" in given or "Filter.1.Name" not in given else given | {"MaxResults": 5})
+        return moto(
+            given if "InstanceId.1" in given or "Filter.1.Name" not in given else given | {"MaxResults": 5}
+        )
 
     def GetConsoleOutput(self, given, _):
         if given.get("Latest") and not self.nitro:
@@ -181,11 +194,19 @@ class Aws:
         if "NextToken" not in given:
             return {"PriceList": [], "NextToken": "more"}
         wanted = {each["Field"]: each["Value"] for each in given["Filters"]}
-        usual = {"operatingSystem": "Linux", "tenancy": "Shared", "preInstalledSw": "NA", "capacitystatus": "Used"}
+        usual = {
+            "operatingSystem": "Linux",
+            "tenancy": "Shared",
+            "preInstalledSw": "NA",
+            "capacitystatus": "Used",
+        }
         known = wanted["instanceType"] in PRICES and wanted["regionCode"] == "us-east-1"
         prices = [PRICES[wanted["instanceType"]], "0.0000000000"] if known else []
         prices += ["9.99"] * (not usual.items() <= wanted.items())
-        terms = ({"OnDemand": {"A.B": {"priceDimensions": {"A.B.C": {"pricePerUnit": {"USD": usd}}}}}} for usd in prices)
+        terms = (
+            {"OnDemand": {"A.B": {"priceDimensions": {"A.B.C": {"pricePerUnit": {"USD": usd}}}}}}
+            for usd in prices
+        )
         return {"PriceList": [json.dumps({"terms": each}) for each in terms]}
 
 
@@ -209,8 +230,16 @@ class Emr:
         status = {"State": cluster["state"], "Timeline": {"CreationDateTime": time.time()}}
         if cluster["state"] == "STARTING":
             cluster["state"] = "WAITING" if self.starts else "TERMINATED"
-        status["StateChangeReason"] = {"Message": "The number of vCPUs exceeds the quota"} if not self.starts else {}
-        return {"Cluster": {"Id": given["ClusterId"], "Status": status, "Tags": cluster["request"].get("Tags", [])}}
+        status["StateChangeReason"] = (
+            {"Message": "The number of vCPUs exceeds the quota"} if not self.starts else {}
+        )
+        return {
+            "Cluster": {
+                "Id": given["ClusterId"],
+                "Status": status,
+                "Tags": cluster["request"].get("Tags", []),
+            }
+        }
 
     def ListClusters(self, given):
         found = [
@@ -228,7 +257,11 @@ class Emr:
         return {}
 
     def ListInstanceGroups(self, given):
-        return _page("InstanceGroups", [{"Id": f"ig-{kind}", "InstanceGroupType": kind} for kind in ("MASTER", "CORE")], given)
+        return _page(
+            "InstanceGroups",
+            [{"Id": f"ig-{kind}", "InstanceGroupType": kind} for kind in ("MASTER", "CORE")],
+            given,
+        )
 
     def ListInstances(self, given):
         """A resize shows only at the second look."""
@@ -243,7 +276,9 @@ class Emr:
     def ModifyInstanceGroups(self, given):
         cluster, (change,) = self.clusters[given["ClusterId"]], given["InstanceGroups"]
         assert change["InstanceGroupId"] == "ig-CORE"
-        leaving = change.get("ShrinkPolicy", {}).get("InstanceResizePolicy", {}).get("InstancesToTerminate", [])
+        leaving = (
+            change.get("ShrinkPolicy", {}).get("InstanceResizePolicy", {}).get("InstancesToTerminate", [])
+        )
         cluster["was"] = list(cluster["nodes"])
         for each in leaving:
             cluster["nodes"].remove(each)
@@ -252,14 +287,22 @@ class Emr:
 
     def AddJobFlowSteps(self, given):
         cluster = self.clusters[given["JobFlowId"]]
-        step = {"given": given["Steps"][0], "models": [self.aws.model(each) for each in cluster["nodes"]], "polls": 0}
-        step["thread"] = threading.Thread(target=lambda: step.update(end=self.work(cluster["request"], step["given"])))
+        step = {
+            "given": given["Steps"][0],
+            "models": [self.aws.model(each) for each in cluster["nodes"]],
+            "polls": 0,
+        }
+        step["thread"] = threading.Thread(
+            target=lambda: step.update(end=self.work(cluster["request"], step["given"]))
+        )
         step["thread"].start()
         cluster["steps"].append(step)
         return {"StepIds": [f"s-{len(cluster['steps'])}"]}
 
     def ListSteps(self, given):
-        return {"Steps": [{"Id": f"s-{n + 1}"} for n in range(len(self.clusters[given["ClusterId"]]["steps"]))]}
+        return {
+            "Steps": [{"Id": f"s-{n + 1}"} for n in range(len(self.clusters[given["ClusterId"]]["steps"]))]
+        }
 
     def DescribeStep(self, given):
         step = self.clusters[given["ClusterId"]]["steps"][int(given["StepId"][2:]) - 1]
@@ -279,4 +322,6 @@ class Emr:
 
 def _page(key, items, given, size=3):
     start = int(given.get("Marker", 0))
-    return {key: items[start : start + size]} | ({"Marker": str(start + size)} if start + size < len(items) else {})
+    return {key: items[start : start + size]} | (
+        {"Marker": str(start + size)} if start + size < len(items) else {}
+    )

@@ -61,9 +61,13 @@ def aws(aws_server, monkeypatch):
         monkeypatch.setenv(name, value)
     clock = aws_server.clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr("repro.cloud.waiting.now", lambda: clock.now)
-    monkeypatch.setattr("repro.cloud.waiting.sleep", lambda seconds: setattr(clock, "now", clock.now + seconds))
+    monkeypatch.setattr(
+        "repro.cloud.waiting.sleep", lambda seconds: setattr(clock, "now", clock.now + seconds)
+    )
     monkeypatch.setattr("botocore.endpoint.time", SimpleNamespace(sleep=lambda _: None))
-    loader = aws_server.session._session.get_component("data_loader")  # or each session parses EC2's model again
+    loader = aws_server.session._session.get_component(
+        "data_loader"
+    )  # or each session parses EC2's model again
     monkeypatch.setattr(botocore.session, "create_loader", lambda *_: loader)
     aws_server.reset()
     return aws_server

@@ -29,15 +29,36 @@ def standalone(folder):
     port, web, *others = free_ports(4)
     url, started = f"spark://127.0.0.1:{port}", []
     commands = [["master.Master", "--port", port, "--webui-port", web]] + [
-        ["worker.Worker", "--cores", 4, "--memory", "2g", "--webui-port", own, "--work-dir", folder / str(own), url]
+        [
+            "worker.Worker",
+            "--cores",
+            4,
+            "--memory",
+            "2g",
+            "--webui-port",
+            own,
+            "--work-dir",
+            folder / str(own),
+            url,
+        ]
         for own in others
     ]
     environment = os.environ | ENVIRONMENT | {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
     try:
         with (folder / "spark.log").open("w") as log:
             for name, *words in commands:
-                command = [HOME / "bin/spark-class", f"org.apache.spark.deploy.{name}", "--host", "127.0.0.1", *words]
-                started.append(psutil.Popen(list(map(str, command)), env=environment, stdout=log, stderr=subprocess.STDOUT))
+                command = [
+                    HOME / "bin/spark-class",
+                    f"org.apache.spark.deploy.{name}",
+                    "--host",
+                    "127.0.0.1",
+                    *words,
+                ]
+                started.append(
+                    psutil.Popen(
+                        list(map(str, command)), env=environment, stdout=log, stderr=subprocess.STDOUT
+                    )
+                )
         deadline = time.monotonic() + 180
         while _workers(web) < 2:
             assert time.monotonic() < deadline, (folder / "spark.log").read_text()

@@ -22,18 +22,26 @@ each_lesson = pytest.mark.parametrize("solution", SOLUTIONS, ids=lambda path: pa
 @each_lesson
 def test_a_solution_runs_draws_and_passes_all_its_checks(solution, tmp_path):
     execute(solution, tmp_path / "ran.ipynb", {})
-    outputs = [each for cell in json.loads((tmp_path / "ran.ipynb").read_text())["cells"] for each in cell.get("outputs", [])]
+    outputs = [
+        each
+        for cell in json.loads((tmp_path / "ran.ipynb").read_text())["cells"]
+        for each in cell.get("outputs", [])
+    ]
     printed = "".join("".join(each.get("text", [])) for each in outputs)
     assert printed.count(CORRECT) == sum(name.startswith(solution.name[0]) for name in EXERCISES) >= 2
     assert sum("image/png" in each.get("data", {}) for each in outputs) >= 3
-    assert "Warning" not in json.dumps([each.get("text") or each.get("data", {}).get("text/html") for each in outputs])
+    assert "Warning" not in json.dumps(
+        [each.get("text") or each.get("data", {}).get("text/html") for each in outputs]
+    )
 
 
 @each_lesson
 def test_the_students_copy_is_current_and_has_only_blanks(solution):
     copy = (solution.parents[1] / solution.name).read_bytes()
     assert copy == student_copy(solution), "run `make lessons`"
-    exercises = [cell["source"] for cell in json.loads(copy)["cells"] if cell["metadata"].get("tags") == ["exercise"]]
+    exercises = [
+        cell["source"] for cell in json.loads(copy)["cells"] if cell["metadata"].get("tags") == ["exercise"]
+    ]
     assert len(exercises) == len(re.findall(rb"course\.check", copy))
     assert {source[-1].strip() for source in exercises} <= {"answer = ...", "return ..."}
 

@@ -29,8 +29,14 @@ PUBLIC = {
         ("model name : Intel(R) Xeon(R) CPU E5-2650 0 @ 2.00GHz\r\n", "E5-2650"),
         ("model name\t: AMD EPYC 7R32 48-Core Processor\n", "EPYC 7R32"),
         ("[ 0.3] smpboot: CPU0: AMD EPYC 7571 (family: 0x17, model: 0x1, stepping: 0x2)\n", "EPYC 7571"),
-        ("smpboot: CPU0: Intel(R) Xeon(R) CPU E5-2686 v4 @ 2.30GHz (family: 0x6)\nCPU0: Thermal monitoring\n", "E5-2686 v4"),
-        ("model name\t: ARMv8 Processor rev 1 (v8l)\nCPU implementer\t: 0x41\nCPU part\t: 0xd40\n", "Graviton 3"),
+        (
+            "smpboot: CPU0: Intel(R) Xeon(R) CPU E5-2686 v4 @ 2.30GHz (family: 0x6)\nCPU0: Thermal monitoring\n",
+            "E5-2686 v4",
+        ),
+        (
+            "model name\t: ARMv8 Processor rev 1 (v8l)\nCPU implementer\t: 0x41\nCPU part\t: 0xd40\n",
+            "Graviton 3",
+        ),
         ("[ 0.0] Booting Linux on physical CPU 0x0000000000 [0x413fd0c1]\n", "Graviton 2"),
         ("CPU implementer\t: 0xc0\nCPU part\t: 0xd0c\n", "Arm 0xc0 0xd0c"),
         ("model name\t: Intel(R) Xeon(R) CPU E5-2686", None),  # cut before its v4

@@ -16,7 +16,9 @@ import repro
 from repro.cli.main import parser
 
 PAGES = [ROOT / "README.md", ROOT / "figures/RESULTS.md", *sorted(ROOT.glob("docs/*.md"))]
-NOTEBOOKS = [path for path in sorted(ROOT.glob("notebooks/**/*.ipynb")) if ".ipynb_checkpoints" not in path.parts]
+NOTEBOOKS = [
+    path for path in sorted(ROOT.glob("notebooks/**/*.ipynb")) if ".ipynb_checkpoints" not in path.parts
+]
 # .ci/run runs the make targets, and .ci/installs the rest of these.
 ELSEWHERE = re.compile(r"(?m)^(make|pip|uv|\. |repro reproduce|jupyter).*")
 
@@ -45,7 +47,9 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.filterwarnings("error", "ignore:Left out")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
 def test_python_examples_run_and_print(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     exec("\n".join(blocks(page, "python")), {})
@@ -56,7 +60,9 @@ def test_python_examples_run_and_print(page, monkeypatch, capsys):
 def test_shell_examples_run_and_print(script, tmp_path):
     (tmp_path / "data").symlink_to(ROOT / "data")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        ["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert done.stdout
 
@@ -89,7 +95,7 @@ def test_the_notebooks_that_users_copy_import_only_public_names():
 
 def test_the_policy_allows_every_call_to_aws_that_the_code_makes():
     code = "".join(path.read_text() for path in ROOT.glob("repro/cloud/*.py"))
-    called = re.findall(r'"(ec2|emr|ssm|pricing)",\s+"([a-z_]+)"', code) + [("emr", "describe_step")]
+    called = [*re.findall(r'"(ec2|emr|ssm|pricing)",\s+"([a-z_]+)"', code), ("emr", "describe_step")]
     policy = json.loads(blocks(ROOT / "docs/aws.md", "json")[0])
     allowed = {action for statement in policy["Statement"] for action in statement["Action"]}
     services = {"emr": "elasticmapreduce"}
@@ -101,4 +107,6 @@ def test_every_figure_and_table_is_on_the_page_of_results():
     figures = ROOT / "figures"
     linked = set(re.findall(r"\]\(([^)]+)\)", (figures / "RESULTS.md").read_text()))
     linked |= set(re.findall(r"\]\(\.\./figures/([^)]+)\)", (ROOT / "docs/accuracy.md").read_text()))
-    assert {str(path.relative_to(figures)) for path in figures.glob("*/[!.]*") if path.suffix != ".json"} - linked == set()
+    assert {
+        str(path.relative_to(figures)) for path in figures.glob("*/[!.]*") if path.suffix != ".json"
+    } - linked == set()

@@ -24,13 +24,21 @@ OURS = {"mapreduce-repro:run": "earlier", "mapreduce-repro:role": "fleet"}
 
 def counts(result):
     assert result.error is None
-    return pd.read_csv(io.StringIO(result.out)).fillna({"cpu_model": "?"}).set_index("cpu_model")["vms"].to_dict()
+    return (
+        pd.read_csv(io.StringIO(result.out))
+        .fillna({"cpu_model": "?"})
+        .set_index("cpu_model")["vms"]
+        .to_dict()
+    )
 
 
 def test_a_survey_counts_the_models_of_instances_that_are_tagged_and_end_by_themselves(aws, cli, tmp_path):
     aws.draws, mine = iter([SLOW, FAST, FAST, FAST]), aws.own_instances([SLOW])
     result = cli(f"{SURVEY} --to table1.csv")
-    assert result.out.splitlines()[1:] == [f"us-east-1,m5.large,{FAST},3,75", f"us-east-1,m5.large,{SLOW},1,25"]
+    assert result.out.splitlines()[1:] == [
+        f"us-east-1,m5.large,{FAST},3,75",
+        f"us-east-1,m5.large,{SLOW},1,25",
+    ]
     assert (tmp_path / "table1.csv").read_text() == result.out
     assert aws.left() == mine
     assert "for about $0.01" in result.err  # four minutes at 9.6 cents an hour
@@ -55,10 +63,25 @@ def test_graviton_gets_an_arm_image_and_a_name(aws, cli):
         {"most_at_once": 3},
         {"agent": False},
         {"agent": "hangs", "nitro": False},
-        {"console": False, "refusals": {"SendCommand": ["InvalidInstanceId"] * 9, "GetCommandInvocation": ["InvocationDoesNotExist"]}},
+        {
+            "console": False,
+            "refusals": {
+                "SendCommand": ["InvalidInstanceId"] * 9,
+                "GetCommandInvocation": ["InvocationDoesNotExist"],
+            },
+        },
         {"refusals": {"SendCommand": ["AccessDeniedException"]}},
-        {"refusals": {"RunInstances": ["RequestLimitExceeded"] * 3, "DescribeInstances": ["RequestLimitExceeded"] * 7}},
-        {"refusals": dict.fromkeys(["DescribeInstances", "TerminateInstances"], ("InvalidInstanceID.NotFound",) * 2)},
+        {
+            "refusals": {
+                "RunInstances": ["RequestLimitExceeded"] * 3,
+                "DescribeInstances": ["RequestLimitExceeded"] * 7,
+            }
+        },
+        {
+            "refusals": dict.fromkeys(
+                ["DescribeInstances", "TerminateInstances"], ("InvalidInstanceID.NotFound",) * 2
+            )
+        },
         {"lost": {"RunInstances": 2, "TerminateInstances": 1}},
     ],
     ids=str,
@@ -120,7 +143,10 @@ def test_a_prompt_takes_only_yes_for_yes(aws, cli, monkeypatch, answer, launches
 
 
 def test_of_a_live_fleet_only_what_we_launched_is_terminated(aws, cli):
-    (theirs, fast), (ours,) = aws.own_instances([SLOW, FAST], UserData="join"), aws.own_instances([SLOW], OURS)
+    (theirs, fast), (ours,) = (
+        aws.own_instances([SLOW, FAST], UserData="join"),
+        aws.own_instances([SLOW], OURS),
+    )
     aws.draws = iter([SLOW, FAST, "Graviton 2", FAST])
     result = cli(APPLY, "--instances", f"{theirs},{fast},{ours}")
     report = json.loads(result.out)
@@ -168,8 +194,12 @@ def test_a_fleet_survives_the_last_sweep_even_if_its_new_tags_are_slow_to_show(a
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("line", ["survey m5.large --count 1 --yes", f"{APPLY} --start 1 --type m5.large"], ids=["survey", "apply"])
-def test_a_failure_at_any_call_leaves_nothing_but_a_fleet_that_was_handed_over(aws, cli, monkeypatch, line, kind):
+@pytest.mark.parametrize(
+    "line", ["survey m5.large --count 1 --yes", f"{APPLY} --start 1 --type m5.large"], ids=["survey", "apply"]
+)
+def test_a_failure_at_any_call_leaves_nothing_but_a_fleet_that_was_handed_over(
+    aws, cli, monkeypatch, line, kind
+):
     for place, result in at_every_call(aws, kind, lambda: cli(line), monkeypatch):
         handed = list(json.loads(result.out)["fleet"]) if "--apply" in line and result.out else []
         assert aws.left() == handed, place
@@ -213,7 +243,9 @@ def test_cleanup_reads_every_page_and_one_stubborn_instance_does_not_shield_the_
 
 
 def test_todays_prices_come_from_the_pricing_api(aws):
-    priced = repro.with_prices(pd.DataFrame({"instance_type": ["m5.large", "m5.xlarge"], "nodes": [10, 2]}), "aws")
+    priced = repro.with_prices(
+        pd.DataFrame({"instance_type": ["m5.large", "m5.xlarge"], "nodes": [10, 2]}), "aws"
+    )
     assert list(priced["cluster_usd_per_hour"]) == pytest.approx([0.96, 0.384])
 
 

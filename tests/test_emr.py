@@ -29,7 +29,9 @@ def bucket(aws):
 
 
 def stored(aws):
-    return [each["Key"] for each in aws.s3.list_objects_v2(Bucket="data", Prefix="staging").get("Contents", [])]
+    return [
+        each["Key"] for each in aws.s3.list_objects_v2(Bucket="data", Prefix="staging").get("Contents", [])
+    ]
 
 
 def write_history(seconds_on_one_node, **more):
@@ -49,12 +51,23 @@ def test_the_cheapest_cluster_that_meets_the_deadline_runs_the_job_and_is_shut_d
     assert "650.5 s, inside the interval" in result.out
     (request,), (steps,) = aws.sent("RunJobFlow"), aws.sent("AddJobFlowSteps")
     assert [each["InstanceCount"] for each in request["Instances"]["InstanceGroups"]] == [1, 4]
-    assert request["Configurations"] == [{"Classification": "mapred-site", "Properties": {"mapreduce.job.reduces": "3"}}]
+    assert request["Configurations"] == [
+        {"Classification": "mapred-site", "Properties": {"mapreduce.job.reduces": "3"}}
+    ]
     assert {"Key": "mapreduce-repro:role", "Value": "job"} in request["Tags"]
     assert request["AutoTerminationPolicy"] == {"IdleTimeout": 600}
-    assert request["BootstrapActions"][0]["ScriptBootstrapAction"]["Args"] == ["shutdown", "-h", "+500"]  # $10 at $1.20
-    assert aws.sent("SetKeepJobFlowAliveWhenNoSteps") == [{"JobFlowIds": ["j-1"], "KeepJobFlowAliveWhenNoSteps": False}]
-    assert steps["Steps"][0]["HadoopJarStep"] == {"Jar": "s3://data/etl.jar", "Args": ["Main", "s3://data/in", "s3://data/out"]}
+    assert request["BootstrapActions"][0]["ScriptBootstrapAction"]["Args"] == [
+        "shutdown",
+        "-h",
+        "+500",
+    ]  # $10 at $1.20
+    assert aws.sent("SetKeepJobFlowAliveWhenNoSteps") == [
+        {"JobFlowIds": ["j-1"], "KeepJobFlowAliveWhenNoSteps": False}
+    ]
+    assert steps["Steps"][0]["HadoopJarStep"] == {
+        "Jar": "s3://data/etl.jar",
+        "Args": ["Main", "s3://data/in", "s3://data/out"],
+    }
     last = repro.read_runs("runs.csv").iloc[-1]
     assert list(last[["runtime_s", "nodes", "ran_on", "cluster_usd_per_hour"]]) == [650.5, 4, "emr", 1.2]
     assert aws.left() == []
@@ -73,7 +86,9 @@ def test_slow_nodes_are_swapped_before_a_long_job_and_not_before_a_short_one(aws
 def test_speeds_are_learnt_from_the_history(aws, cli):
     write_history(400_000, cpu_model=SLOW)
     slow = pd.read_csv("runs.csv")
-    pd.concat([slow, slow.assign(cpu_model=FAST, runtime_s=slow["runtime_s"] / 2)]).to_csv("runs.csv", index=False)
+    pd.concat([slow, slow.assign(cpu_model=FAST, runtime_s=slow["runtime_s"] / 2)]).to_csv(
+        "runs.csv", index=False
+    )
     assert cli(f"submit {JOB} --output s3://data/out --grid nodes=2 --max-usd 200", *WORDS).error is None
     assert repro.read_runs("runs.csv")["cpu_model"].iloc[-1] == FAST
 
@@ -84,7 +99,10 @@ def test_a_hunt_that_comes_to_nothing_still_runs_the_job_on_the_whole_cluster(aw
     aws.draws = itertools.repeat(SLOW)
     aws.emr.most_nodes = 2 if trouble == "no capacity" else 100
     aws.agent = aws.console = trouble != "no agent"
-    assert cli(f"submit {JOB} --output s3://data/out --grid nodes=2 {SWAPS} --max-launches 9", *WORDS).error is None
+    assert (
+        cli(f"submit {JOB} --output s3://data/out --grid nodes=2 {SWAPS} --max-launches 9", *WORDS).error
+        is None
+    )
     (cluster,) = aws.emr.clusters.values()
     assert cluster["steps"][0]["models"] == [SLOW] * 2
     assert len(aws.models) <= 8  # and the primary
@@ -176,25 +194,36 @@ def test_a_spark_job_is_profiled_with_its_arguments_kept_as_text(aws, cli):
 def test_cleanup_ends_our_clusters_and_no_other(aws, cli):
     groups = {"InstanceGroups": [{"InstanceRole": "CORE", "InstanceCount": 1}]}
     tags = [{"Key": "mapreduce-repro:run", "Value": "abc"}, {"Key": "mapreduce-repro:role", "Value": "job"}]
-    for name, given in [("theirs", []), ("mapreduce-repro-abc-lookalike", []), *[("mapreduce-repro-abc-1", tags)] * 3]:
+    for name, given in [
+        ("theirs", []),
+        ("mapreduce-repro-abc-lookalike", []),
+        *[("mapreduce-repro-abc-1", tags)] * 3,
+    ]:
         aws.emr.RunJobFlow({"Name": name, "Tags": given, "Instances": groups})
     assert cli("cleanup --yes").error is None
     assert [aws.emr.clusters[each]["request"]["Tags"] for each in aws.left()] == [[], []]
 
     protected = groups | {"TerminationProtected": True}
-    made = [aws.emr.RunJobFlow({"Name": "mapreduce-repro-abc", "Tags": tags, "Instances": each}) for each in (protected, groups)]
+    made = [
+        aws.emr.RunJobFlow({"Name": "mapreduce-repro-abc", "Tags": tags, "Instances": each})
+        for each in (protected, groups)
+    ]
     assert "may still be running" in cli("cleanup --yes").error
     assert aws.left()[2:] == [made[0]["JobFlowId"]]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_failure_at_any_call_of_a_whole_submit_leaves_nothing_running(aws, cli, monkeypatch, tmp_path, kind):
+def test_a_failure_at_any_call_of_a_whole_submit_leaves_nothing_running(
+    aws, cli, monkeypatch, tmp_path, kind
+):
     (tmp_path / "etl.jar").write_text("classes")
     line = f"submit {JOB} --output s3://data/out --grid nodes=1 {SWAPS} --staging s3://data/staging --profile-runs 2"
 
     def attempt():
         """It uploads the jar and two samples, tries one, swaps a node, and runs the job."""
-        (tmp_path / "runs.csv").write_text("instance_type,nodes,input_bytes,runtime_s\nm5.xlarge,1,6000,20000\n")
+        (tmp_path / "runs.csv").write_text(
+            "instance_type,nodes,input_bytes,runtime_s\nm5.xlarge,1,6000,20000\n"
+        )
         aws.draws, aws.emr.work = iter([SLOW, SLOW, *[FAST] * 9]), lambda *_: ("COMPLETED", 3000)
         return cli(line.replace("s3://data/etl.jar", "etl.jar"), *WORDS)
 
@@ -206,7 +235,9 @@ def test_a_failure_at_any_call_of_a_whole_submit_leaves_nothing_running(aws, cli
         assert aws.left() == [], place
         assert all(len(cluster["steps"]) <= 1 for cluster in aws.emr.clusters.values()), place
         places.append(place.partition(", ")[2])
-    assert {"GetProducts", "S3 PUT", "ModifyInstanceGroups", "SendCommand", "TerminateJobFlows"} <= set(places)
+    assert {"GetProducts", "S3 PUT", "ModifyInstanceGroups", "SendCommand", "TerminateJobFlows"} <= set(
+        places
+    )
     assert places.count("RunJobFlow") == 2
 
 
@@ -220,23 +251,38 @@ def test_end_to_end_with_the_step_run_on_a_real_yarn_cluster(aws, cli, yarn, tmp
         (conf := tmp_path / request["Name"]).mkdir()
         for path in (yarn.folder / "conf").glob("*.*"):
             (conf / path.name).write_bytes(path.read_bytes())
-        write_site(conf / "mapred-site.xml", request["Configurations"][0]["Properties"], conf / "mapred-site.xml")
+        write_site(
+            conf / "mapred-site.xml", request["Configurations"][0]["Properties"], conf / "mapred-site.xml"
+        )
         jar, (job, source, output) = step["HadoopJarStep"].values()
         aws.s3.download_file("data", jar.removeprefix("s3://data/"), str(conf / "job.jar"))
-        for each in aws.s3.list_objects_v2(Bucket="data", Prefix=source.removeprefix("s3://data/") + "/")["Contents"]:
+        for each in aws.s3.list_objects_v2(Bucket="data", Prefix=source.removeprefix("s3://data/") + "/")[
+            "Contents"
+        ]:
             data = aws.s3.get_object(Bucket="data", Key=each["Key"])["Body"].read()
             hadoop("fs", "-put", "-", f"/emr/{each['Key']}", input=data)
         began = time.time()
         with contextlib.suppress(subprocess.CalledProcessError):
-            hadoop("--config", conf, "jar", conf / "job.jar", job, *(p.replace("s3://data", "/emr") for p in (source, output)))
+            hadoop(
+                "--config",
+                conf,
+                "jar",
+                conf / "job.jar",
+                job,
+                *(p.replace("s3://data", "/emr") for p in (source, output)),
+            )
             return "COMPLETED", time.time() - began
         return "FAILED", 0
 
     write_history(40, job="wordcount", mappers=2)
     aws.emr.work = on_yarn
-    line = SUBMIT.replace("--job etl --jar s3://data/etl.jar", "--benchmark wordcount --staging s3://data/staging")
+    line = SUBMIT.replace(
+        "--job etl --jar s3://data/etl.jar", "--benchmark wordcount --staging s3://data/staging"
+    )
     assert cli(f"{line} --grid mappers=2").error is None
-    assert sorted(hadoop("fs", "-cat", "/emr/out/part-r-0000[012]").splitlines()) == [b"%c\t1000" % c for c in b"abc"]
+    assert sorted(hadoop("fs", "-cat", "/emr/out/part-r-0000[012]").splitlines()) == [
+        b"%c\t1000" % c for c in b"abc"
+    ]
     ran = repro.import_runs(yarn.history_url).iloc[-1]
     assert (ran["mappers"], ran["reducers"]) == (2, 3)
     assert repro.read_runs("runs.csv")["runtime_s"].iloc[-1] > ran["runtime_s"]

@@ -15,7 +15,6 @@ import pytest
 from logs import SPARK, T0
 
 import repro
-from repro.collect import importing
 
 pytestmark = pytest.mark.filterwarnings("error")
 SPARK_ROW = {

@@ -29,7 +29,10 @@ def test_a_second_run_replaces_its_own_results_and_nothing_else(cli, bundle, tmp
 
 def test_new_never_overwrites(cli, tmp_path):
     assert cli("new job").error is None
-    assert sorted(path.name for path in (tmp_path / "job").iterdir()) == ["example_runs.csv", "your_job.ipynb"]
+    assert sorted(path.name for path in (tmp_path / "job").iterdir()) == [
+        "example_runs.csv",
+        "your_job.ipynb",
+    ]
     (tmp_path / "job/your_job.ipynb").write_text("mine")
     assert "exists already" in cli("new job").error
     assert (tmp_path / "job/your_job.ipynb").read_text() == "mine"

@@ -113,7 +113,9 @@ def test_no_other_choice_of_models_beats_the_fastest_k(hunt):
 @pytest.mark.parametrize(("cap", "at_once"), [(None, 1), (3, 1), (17, 3)])
 @pytest.mark.parametrize(("waits", "idles"), [(False, False), (True, False), (False, True)])
 def test_the_closed_form_agrees_with_a_simulation(billing, cap, at_once, waits, idles):
-    hunt = Hunt({"slow": 4, "mid": 2, "fast": 1}, THREE, Terms(0.5, 7.3, billing, 200, cap, waits, at_once, idles))
+    hunt = Hunt(
+        {"slow": 4, "mid": 2, "fast": 1}, THREE, Terms(0.5, 7.3, billing, 200, cap, waits, at_once, idles)
+    )
     for policy in hunt.policies():
         trials, outlook = simulate(hunt, policy, trials=1500, seed=0), hunt.outlook(policy)
         assert cap is None or trials["launches"].max() <= cap

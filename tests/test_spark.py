@@ -24,7 +24,10 @@ def installed(monkeypatch):
 
 def test_a_sweep_over_executor_cores_predicts_a_run_that_it_did_not_make(master, cli, tmp_path):
     where = f"--on spark --master {master} --grid executors=2"
-    assert "leaves out the CPU time of Python" in cli(f"profile {where} --grid executor_cores=1,2,4 --repeats 1 --", JOB).err
+    assert (
+        "leaves out the CPU time of Python"
+        in cli(f"profile {where} --grid executor_cores=1,2,4 --repeats 1 --", JOB).err
+    )
     result = cli(f"submit {where} --grid executor_cores=3 --profile-runs 3 --", JOB)
     assert result.error is None
     runs = repro.read_runs("runs.csv").set_index("executor_cores")
@@ -37,10 +40,15 @@ def test_a_sweep_over_executor_cores_predicts_a_run_that_it_did_not_make(master,
 
 
 def test_a_failure_and_an_overruled_setting_are_no_measurements(cli, tmp_path):
-    (tmp_path / "job.py").write_text("import pyspark, sys\npyspark.SparkContext().stop()\nsys.exit(int(sys.argv[1]))")
+    (tmp_path / "job.py").write_text(
+        "import pyspark, sys\npyspark.SparkContext().stop()\nsys.exit(int(sys.argv[1]))"
+    )
     line = "profile --on spark --master local --grid code=0,3,executor_memory_mb=600 --repeats 1"
     assert "No run succeeded" in cli(f"{line} -- --executor-memory 1g job.py {{code}}").error
-    assert set(repro.read_runs("runs.csv")["error"]) == {"exit status 3", "it ran with another executor_memory_mb than 600: 1024"}
+    assert set(repro.read_runs("runs.csv")["error"]) == {
+        "exit status 3",
+        "it ran with another executor_memory_mb than 600: 1024",
+    }
 
 
 def test_cluster_mode_is_refused(cli):

@@ -9,9 +9,19 @@ import pandas as pd
 import pytest
 
 import repro
+from repro.cli.engines import job_name
+from repro.cli.main import parser
 from repro.stores import Disk, Store
 
-COPY = ["--", sys.executable, "-c", "import shutil, sys; shutil.copy(*sys.argv[2:]); print('copied')", "{n}", "{input}", "{output}"]
+COPY = [
+    "--",
+    sys.executable,
+    "-c",
+    "import shutil, sys; shutil.copy(*sys.argv[2:]); print('copied')",
+    "{n}",
+    "{input}",
+    "{output}",
+]
 SUBMIT = "submit --job copy --grid n=1,2,4 --input in --output out"
 
 
@@ -29,7 +39,13 @@ def write_history(**more):
 
 def test_a_new_job_is_tried_on_samples_and_then_run_once_on_the_whole(cli, tmp_path):
     result = cli(f"{SUBMIT} --profile-runs 3", *COPY)
-    assert [line.split()[0] for line in result.out.splitlines()] == ["Job", "Choice", "Time", "Actual", "Saved"]
+    assert [line.split()[0] for line in result.out.splitlines()] == [
+        "Job",
+        "Choice",
+        "Time",
+        "Actual",
+        "Saved",
+    ]
     runs = repro.read_runs("runs.csv")
     assert (set(runs["input_bytes"][:3]), runs["input_bytes"][3]) == ({1000, 2000}, 8000)
     assert list(runs["predicted_s"].notna()) == [False, False, False, True]
@@ -41,7 +57,11 @@ def test_a_new_job_is_tried_on_samples_and_then_run_once_on_the_whole(cli, tmp_p
 
 @pytest.mark.parametrize(
     ("flags", "chosen", "cost"),
-    [("", 4, None), ("--price 3.6 --nodes n", 1, "$1.00"), ("--price 3.6 --nodes n --deadline 700", 2, "$1.10")],
+    [
+        ("", 4, None),
+        ("--price 3.6 --nodes n", 1, "$1.00"),
+        ("--price 3.6 --nodes n --deadline 700", 2, "$1.10"),
+    ],
 )
 def test_the_plan_is_the_one_worked_by_hand(cli, tmp_path, flags, chosen, cost):
     write_history()
@@ -104,7 +124,28 @@ def test_a_sample_of_many_files_is_some_of_them_whole(tmp_path):
 
 
 def test_hadoop_is_given_several_files_as_a_pattern():
-    assert Store.together(None, ["s3://b/in/d=1/a,b", "s3://b/in/d=2/c*"]) == r"s3://b/in/{d=1/a\,b,d=2/c\*}"
+    assert Store.together(None, "/in/", ["/in/1/a,b", "/in/2/c*"]) == r"/in/{1/a\,b,2/c\*}"
+    with pytest.raises(repro.InputError, match="partitions"):
+        Store.together(None, "/in/", ["/in/day=1/a"])
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("--jar lib/examples.jar -- terasort in", "examples.jar terasort"),
+        ("--jar etl.jar -- {input}", "etl.jar"),
+        ("-- python -u jobs/a.py", "a.py"),
+        ("--on spark -- --jars dep.jar app.py", "app.py"),
+        ("-- /bin/xz -T2", "xz"),
+    ],
+)
+def test_two_programs_do_not_share_a_default_name(line, name):
+    assert job_name(parser().parse_args(["submit", *line.split()])) == name
+
+
+def test_sample_runs_stop_when_nothing_works(cli):
+    assert "first 2 sample runs failed" in cli(f"{SUBMIT} -- false {{n}} {{input}} {{output}}").error
+    assert len(repro.read_runs("runs.csv")) == 2
 
 
 @pytest.mark.parametrize("data", [gzip.compress(b"a b\n" * 9999, 0), b"no end of line" * 99])

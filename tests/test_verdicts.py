@@ -23,7 +23,9 @@ def as_the_paper_says(runs, rng):
 
 
 def as_the_paper_says_on_yarn(runs, rng):
-    return as_the_paper_says(runs.assign(mappers=4 + 6 * runs["mappers"], reducers=4 + 6 * runs["reducers"]), rng)
+    return as_the_paper_says(
+        runs.assign(mappers=4 + 6 * runs["mappers"], reducers=4 + 6 * runs["reducers"]), rng
+    )
 
 
 def against_the_paper(runs, rng):

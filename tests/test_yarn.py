@@ -27,7 +27,9 @@ hadoop = pytest.mark.hadoop
 
 
 def fs(*words, **options):
-    return subprocess.run(["hadoop", "fs", *words], capture_output=True, text=True, check=True, **options).stdout
+    return subprocess.run(
+        ["hadoop", "fs", *words], capture_output=True, text=True, check=True, **options
+    ).stdout
 
 
 def applications(yarn, states):
@@ -40,7 +42,9 @@ def examples():
 
 
 @hadoop
-def test_a_jar_gets_its_settings_its_row_is_its_historys_and_nothing_listens_beyond_loopback(yarn, cli, examples):
+def test_a_jar_gets_its_settings_its_row_is_its_historys_and_nothing_listens_beyond_loopback(
+    yarn, cli, examples
+):
     fs("-put", "-", "/text/in", input="a b c\n" * 6000)
     heard, done = {}, threading.Event()
 
@@ -59,12 +63,18 @@ def test_a_jar_gets_its_settings_its_row_is_its_historys_and_nothing_listens_bey
     assert result.error is None
     assert heard["MRAppMaster"] == heard["NodeManager"] == set.union(*heard.values()) == {"127.0.0.1"}
     (row,) = repro.read_runs("runs.csv").to_dict("records")
-    assert [row[name] for name in ("input_bytes", "nodes", "ran_on")] == [36000, 2, "hadoop"]
+    assert [row[name] for name in ("input_bytes", "nodes", "ran_on")] == [36000, 2, "hadoop 127.0.0.1"]
     assert "repro-" not in fs("-ls", "/tmp")
 
     fs("-get", f"/tmp/hadoop-yarn/staging/history/done/*/*/*/*/{row['job_id']}*", ".")
     from_files = repro.import_runs(".").iloc[0]
-    assert list(from_files[["mappers", "reducers", "sort_mb", "runtime_s", "cpu_s"]]) == [3, 2, 7, row["runtime_s"], row["cpu_s"]]
+    assert list(from_files[["mappers", "reducers", "sort_mb", "runtime_s", "cpu_s"]]) == [
+        3,
+        2,
+        7,
+        row["runtime_s"],
+        row["cpu_s"],
+    ]
     assert repro.import_runs(f"{yarn.history_url}/jobhistory/job/{row['job_id']}").iloc[0].equals(from_files)
     cli("import --to runs.csv", yarn.history_url)
     assert row["job_id"] not in set(repro.read_runs("runs.csv")["run_id"])
@@ -96,7 +106,10 @@ def test_a_job_that_passes_its_timeout_is_killed_on_the_cluster(yarn, cli, examp
         ("import {history}/jobhistory/job/job_1_0001", "status 404"),
         ("profile --on hadoop --benchmark grep --input /nowhere --grid reducers=1", "no input at /nowhere"),
         ("profile --on hadoop --benchmark grep --input-mb 1 --grid nodes=1", "the command has no {nodes}"),
-        ("profile --on hadoop --benchmark grep --input-mb 1 --grid reducers=1 --job-history {rm}", "--job-history"),
+        (
+            "profile --on hadoop --benchmark grep --input-mb 1 --grid reducers=1 --job-history {rm}",
+            "--job-history",
+        ),
     ],
 )
 def test_a_mistake_is_named(yarn, cli, line, cause):
@@ -106,9 +119,19 @@ def test_a_mistake_is_named(yarn, cli, line, cause):
 @hadoop
 def test_runs_of_both_campaigns_give_traces_that_open(yarn, tmp_path):
     first = next(each for each in cpu_usage.plan("tiny").settings() if each.job == "terasort")
-    second = next(each for each in uchampion.plan("tiny").settings() if (each.job, each.cpu_model) == ("grep", "emulated-basic"))
-    settings = [replace(first, mappers=3, reducers=2), replace(second, mappers=2, reducers=1), Setting("randomwriter", 1, 1, 1)]
-    plan = Plan("mixed", {}, {f"r{n}": Run("grid", 1, each) for n, each in enumerate(settings)}, timeout_s=300)
+    second = next(
+        each
+        for each in uchampion.plan("tiny").settings()
+        if (each.job, each.cpu_model) == ("grep", "emulated-basic")
+    )
+    settings = [
+        replace(first, mappers=3, reducers=2),
+        replace(second, mappers=2, reducers=1),
+        Setting("randomwriter", 1, 1, 1),
+    ]
+    plan = Plan(
+        "mixed", {}, {f"r{n}": Run("grid", 1, each) for n, each in enumerate(settings)}, timeout_s=300
+    )
     assert set(campaign.measure(plan, tmp_path, 2e9, "hadoop").values()) == {"succeeded"}
     traces = read_traces(tmp_path)
     counters = traces.counters().fillna(0)
@@ -120,13 +143,23 @@ def test_runs_of_both_campaigns_give_traces_that_open(yarn, tmp_path):
 def test_the_papers_sizes():
     grid = [run.setting for run in cpu_usage.plan("paper").runs.values() if run.part == "grid"]
     assert (len(grid), {each.input_mb for each in grid}) == (3 * 640, {12_000})
-    assert {run.setting.input_mb for run in uchampion.plan("paper").runs.values() if run.part == "pool"} == {20_000}
+    assert {run.setting.input_mb for run in uchampion.plan("paper").runs.values() if run.part == "pool"} == {
+        20_000
+    }
 
 
 def test_a_tasks_cpu_is_spread_over_its_time():
-    tasks = [Task(True, 100.5, 102.5, {("TaskCounter", "CPU_MILLISECONDS"): 4000}), Task(False, 102, 109, {("TaskCounter", "CPU_MILLISECONDS"): 7000})]
+    tasks = [
+        Task(True, 100.5, 102.5, {("TaskCounter", "CPU_MILLISECONDS"): 4000}),
+        Task(False, 102, 109, {("TaskCounter", "CPU_MILLISECONDS"): 7000}),
+    ]
     samples = time_series(tasks, 100, 3.5, [(100.2, 10), (100.7, 20), (103.1, 60)])
-    assert [(each.t_s, each.cpu_s, each.probe_us) for each in samples] == [(1, 1, 15), (2, 2, 30), (3, 2, 30), (3.5, 6, 60)]
+    assert [(each.t_s, each.cpu_s, each.probe_us) for each in samples] == [
+        (1, 1, 15),
+        (2, 2, 30),
+        (3, 2, 30),
+        (3.5, 6, 60),
+    ]
 
 
 @hadoop
@@ -137,7 +170,9 @@ def test_make_cluster_runs_until_it_is_stopped_and_leaves_nothing(tmp_path):
     try:
         assert any("cluster.env" in line for line in process.stdout)
         shell = [". build/cluster.env && yarn node -list && echo $HADOOP_CONF_DIR"]
-        said = subprocess.run(shell, shell=True, cwd=checkout.root, capture_output=True, text=True, check=True).stdout
+        said = subprocess.run(
+            shell, shell=True, cwd=checkout.root, capture_output=True, text=True, check=True
+        ).stdout
         started = psutil.Process(process.pid).children(recursive=True)
     finally:
         os.killpg(process.pid, signal.SIGINT)

@@ -60,7 +60,10 @@ class Pool:
                 return {str(n): self._host(n) for n in range(5)}
             case "VM.get_all_records":
                 guests = [_vm(f"vm-{n}", f"{'worker' if n < 19 else 'mail'}-{n}") for n in range(20)]
-                others = [*(_vm(f"dom0-{n}", "Control domain", True) for n in range(5)), _vm("t", "template", state="Halted")]
+                others = [
+                    *(_vm(f"dom0-{n}", "Control domain", True) for n in range(5)),
+                    _vm("t", "template", state="Halted"),
+                ]
                 return {f"OpaqueRef:{each['uuid']}": each for each in guests + others}
         raise LookupError("MESSAGE_METHOD_UNKNOWN", method)
 
@@ -82,7 +85,13 @@ class Pool:
 
     def _host(self, n):
         info = {"speed": self.speed[n]} if self.speed[n] else {}
-        return {"name_label": f"host-{n}", "address": f"127.0.0.{n + 1}", "cpu_info": info, "enabled": True, "resident_VMs": ["a"]}
+        return {
+            "name_label": f"host-{n}",
+            "address": f"127.0.0.{n + 1}",
+            "cpu_info": info,
+            "enabled": True,
+            "resident_VMs": ["a"],
+        }
 
 
 def _vm(uuid, name, control=False, state="Running"):
@@ -93,7 +102,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         arguments, method = xmlrpc.client.loads(self.rfile.read(int(self.headers["Content-Length"])))
         try:
-            reply = {"Status": "Success", "Value": self.server.pool.call(self.server.host, method, *arguments)}
+            reply = {
+                "Status": "Success",
+                "Value": self.server.pool.call(self.server.host, method, *arguments),
+            }
         except LookupError as failure:
             reply = {"Status": "Failure", "ErrorDescription": list(failure.args)}
         self.answer(200, xmlrpc.client.dumps((reply,), methodresponse=True))

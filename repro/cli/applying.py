@@ -16,7 +16,9 @@ from repro.plan.swapping import Node
 
 def apply(given: argparse.Namespace) -> None:
     if given.fleet or bool(given.instances) == bool(given.start) or bool(given.start) != bool(given.type):
-        raise InputError("--apply takes a live fleet as --instances ID,..., or a new one as --start N --type TYPE.")
+        raise InputError(
+            "--apply takes a live fleet as --instances ID,..., or a new one as --start N --type TYPE."
+        )
     if not (odds := reacquire.odds(given)):
         raise InputError("Give each CPU model's speed with --speeds.")
     with aws.lease(given) as lease:
@@ -28,7 +30,10 @@ def apply(given: argparse.Namespace) -> None:
         recipe = ec2.recipe_like(account, live[0]) if live and not given.launch_template else {}
         supply = ec2.Instances(lease, aws.recipe(given, account, kind, recipe), price, CANDIDATE, live)
         if live:
-            fleet = [Node(*each) for each in cpus.cpu_models(account, [each["InstanceId"] for each in live], 60).items()]
+            fleet = [
+                Node(*each)
+                for each in cpus.cpu_models(account, [each["InstanceId"] for each in live], 60).items()
+            ]
         else:
             budget.require(given.start, price, ec2.LIFE_S)
             budget.confirm(
@@ -60,4 +65,7 @@ def _report(given: argparse.Namespace, fleet: Sequence[Node], abandoned: Sequenc
     else:
         print("\n".join(f"{node.id}  {node.model or 'unknown'}" for node in fleet))
     if abandoned:
-        print(f"Replaced, but still running and billed, as repro did not launch them: {' '.join(abandoned)}", file=sys.stderr)
+        print(
+            f"Replaced, but still running and billed, as repro did not launch them: {' '.join(abandoned)}",
+            file=sys.stderr,
+        )

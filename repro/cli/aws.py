@@ -48,7 +48,9 @@ def lease(given: argparse.Namespace) -> "Lease":
     return Lease(Account(given.region), Budget(given.max_usd or MAX_USD, launches, given.yes))
 
 
-def recipe(given: argparse.Namespace, account: "Account", instance_type: str, base: dict[str, Any]) -> dict[str, Any]:
+def recipe(
+    given: argparse.Namespace, account: "Account", instance_type: str, base: dict[str, Any]
+) -> dict[str, Any]:
     from repro.cloud.ec2 import new_recipe
 
     names = ("image", "subnet", "instance_profile", "launch_template")

@@ -3,7 +3,9 @@
 import argparse
 import contextlib
 import math
+import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,20 +22,41 @@ ONLY_ON = {
     "benchmark": ["local", "hadoop", "emr"],
     "job_history": ["hadoop"],
     "master": ["spark"],
-    **{name: ["emr"] for name in ("region", "subnet", "staging", "instance_profile", "service_role", "release", "max_usd", "max_launches")},
+    **{
+        name: ["emr"]
+        for name in (
+            "region",
+            "subnet",
+            "staging",
+            "instance_profile",
+            "service_role",
+            "release",
+            "max_usd",
+            "max_launches",
+        )
+    },
 }
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("words", nargs="*", metavar="WORD", help="after --: the command, or the arguments of the jar or of spark-submit, with {NAME}, {input} and {output}")
+    add(
+        "words",
+        nargs="*",
+        metavar="WORD",
+        help="after --: the command, or the arguments of the jar or of spark-submit, with {NAME}, {input} and {output}",
+    )
     add("--on", choices=["local", "hadoop", "spark", "emr"], default="local", help="where it runs (local)")
     add("--job", metavar="NAME", help="its name in the table; the default is the program's")
     program = parser.add_mutually_exclusive_group().add_argument
     program("--jar", help="run this Hadoop jar; on local, that needs a JDK and Maven")
     program("--benchmark", metavar="NAME", help="run one of the papers' jobs, such as wordcount or terasort")
     source = parser.add_mutually_exclusive_group().add_argument
-    source("--input", metavar="PATH", help="for {input}; its size is recorded, and turns mappers into a size of split")
+    source(
+        "--input",
+        metavar="PATH",
+        help="for {input}; its size is recorded, and turns mappers into a size of split",
+    )
     source("--input-mb", type=options.positive(float), metavar="MB", help="generate a benchmark's input")
     add("--job-history", metavar="URL", help="on hadoop: the JobHistory Server, or the history's folder")
     add("--master", metavar="URL", help="on spark; the default is that of Spark's configuration")
@@ -52,8 +75,19 @@ def read_grid(given: argparse.Namespace, repeats: int = 1) -> dict[str, list[str
 
 
 def job_name(given: argparse.Namespace) -> str:
-    programs = [word for word in given.words if word.endswith((".py", ".jar")) and given.on != "local"]
-    return given.job or given.benchmark or Path(given.jar or [*programs, *given.words][0]).name
+    """One jar or interpreter serves many programs, so the default has the main class or the script too."""
+    if given.job or given.benchmark:
+        return given.job or given.benchmark
+    words = given.words
+    if given.jar:
+        main = [word for word in words[:1] if re.fullmatch(r"[A-Za-z][\w.$]*", word)]
+        return " ".join([Path(given.jar).name, *main])
+    scripts = [
+        word
+        for before, word in pairwise(["", *words])
+        if re.fullmatch(r"[^\s=]+\.(py|jar|sh|R|js|pl|rb)", word) and not before.endswith(("-jars", "-files"))
+    ]
+    return Path([*scripts, *words][0]).name
 
 
 @contextlib.contextmanager
@@ -72,12 +106,10 @@ def opened(given: argparse.Namespace, grid: "Grid") -> Iterator["Command"]:
 
 
 def generated(engine: "Command", given: argparse.Namespace, share: float) -> "Input":
-    from repro.stores import Input
     from repro.workloads.inputs import records
 
-    data = b"".join(records(given.benchmark, round(given.input_mb * share * 1e6), given.seed))
-    path = engine.store.put(f"{given.benchmark}-{given.seed}", data)
-    return Input(path, {path: len(data)})
+    data = records(given.benchmark, round(given.input_mb * share * 1e6), given.seed)
+    return engine.store.stored(f"{given.benchmark}-{given.seed}", data)
 
 
 def _program(given: argparse.Namespace) -> tuple[str | None, list[str]]:
@@ -86,7 +118,9 @@ def _program(given: argparse.Namespace) -> tuple[str | None, list[str]]:
 
     if given.benchmark:
         if given.benchmark not in GENERATORS:
-            raise InputError(f'There is no benchmark "{given.benchmark}". {choices(given.benchmark, GENERATORS)}')
+            raise InputError(
+                f'There is no benchmark "{given.benchmark}". {choices(given.benchmark, GENERATORS)}'
+            )
         if given.words or not (given.input or given.input_mb):
             raise InputError("A benchmark takes --input or --input-mb, and no words after --.")
         return str(build() / JAR), [given.benchmark, "{input}", "{output}"]
@@ -109,13 +143,19 @@ def _engine(given: argparse.Namespace, grid: "Grid", jar: Any, words: list[str])
         from repro.engines.emr import CLUSTER, Emr, Options
 
         if not set(CLUSTER) <= grid.keys():
-            raise InputError("Give the clusters to choose from, as in: --grid instance_type=m5.xlarge --grid nodes=2,4")
+            raise InputError(
+                "Give the clusters to choose from, as in: --grid instance_type=m5.xlarge --grid nodes=2,4"
+            )
         lease = aws.lease(given)
         roles = given.service_role or "EMR_DefaultRole", given.instance_profile or "EMR_EC2_DefaultRole"
         chosen = Options(given.release or aws.RELEASE, *roles, given.subnet, given.staging)
         return Emr(jar, words, lease, chosen, aws.prices(given, lease.account, grid["instance_type"]))
     if given.on == "spark":
-        return Spark(words, given.master, remote=(given.input or "").partition("://")[0] not in ("file", given.input or ""))
+        return Spark(
+            words,
+            given.master,
+            [given.input, getattr(given, "output", None), *(getattr(given, "sample", None) or [])],
+        )
     if given.on == "hadoop":
         return Yarn(jar, words, given.job_history)
     return Jar(jar, words) if jar else Command(words)

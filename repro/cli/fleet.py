@@ -16,7 +16,9 @@ def add_to(commands: Any) -> None:
     parser.add_argument("--to", type=Path, metavar="CSV", help="also save the table, in a new file")
     aws.add_recipe(parser)
 
-    parser = options.command(commands, "cleanup", "end the machines that a killed command left on AWS", cleanup)
+    parser = options.command(
+        commands, "cleanup", "end the machines that a killed command left on AWS", cleanup
+    )
     parser.add_argument("--run", dest="only", metavar="ID", help="only those of this command")
     aws.add_account(parser)
 
@@ -32,16 +34,23 @@ def survey(given: argparse.Namespace) -> None:
         recipe = aws.recipe(given, lease.account, given.type, {})
         lease.budget.require(given.count, price, ec2.LIFE_S)
         most = given.count * price * ec2.LIFE_S / 3600
-        lease.budget.confirm(f"This launches {given.count} x {given.type} in {lease.account.region}, for ${most:,.2f} at most, plus their disks.")
+        lease.budget.confirm(
+            f"This launches {given.count} x {given.type} in {lease.account.region}, "
+            f"for ${most:,.2f} at most, plus their disks."
+        )
         try:
             for node in ec2.survey(lease, recipe, price, given.count):
                 models.append(node.model)
         finally:  # what was learnt has been paid for
             if models:
                 _table(given, lease.account.region, models)
-    print(f"Surveyed {len(models)} of {given.count}, for about ${lease.budget.spent_usd:,.2f}.", file=sys.stderr)
+    print(
+        f"Surveyed {len(models)} of {given.count}, for about ${lease.budget.spent_usd:,.2f}.", file=sys.stderr
+    )
     if not any(models):
-        raise ReproError("No CPU model was read." + " Give an --instance-profile that allows SSM." * bool(models))
+        raise ReproError(
+            "No CPU model was read." + " Give an --instance-profile that allows SSM." * bool(models)
+        )
 
 
 def _table(given: argparse.Namespace, region: str, models: list[str | None]) -> None:
@@ -51,9 +60,16 @@ def _table(given: argparse.Namespace, region: str, models: list[str | None]) -> 
     from repro import files
     from repro.runs.writing import as_csv
 
-    counts = pd.Series(models, dtype=object).value_counts(dropna=False).rename_axis("cpu_model").reset_index(name="vms")
+    counts = (
+        pd.Series(models, dtype=object)
+        .value_counts(dropna=False)
+        .rename_axis("cpu_model")
+        .reset_index(name="vms")
+    )
     read = counts["vms"].where(counts["cpu_model"].notna())
-    table = counts.assign(region=region, instance_type=given.type, share_pct=(100 * read / read.sum()).round(2))
+    table = counts.assign(
+        region=region, instance_type=given.type, share_pct=(100 * read / read.sum()).round(2)
+    )
     print(text := as_csv(table[["region", "instance_type", "cpu_model", "vms", "share_pct"]]), end="")
     if given.to:
         files.replace(given.to, text)
@@ -72,12 +88,17 @@ def cleanup(given: argparse.Namespace) -> None:
         except CloudError as error:  # one who may use only EC2 must still be able to clean up there
             faults.append(f"The {search.__name__} could not be listed. {error}")
     for each in found:
-        print(f"{each.id}  {each.role:<9}  run {each.run}  since {each.since:%Y-%m-%d %H:%M %Z}{'  (yours, and kept)' * each.kept}")
+        print(
+            f"{each.id}  {each.role:<9}  run {each.run}  since {each.since:%Y-%m-%d %H:%M %Z}"
+            + "  (yours, and kept)" * each.kept
+        )
     if ending := [each for each in found if not each.kept]:
         print(f"This ends {len(ending)} of them, even if their command is still running.", file=sys.stderr)
         agree(given.yes)
         with Lease(account, Budget(0, 0, False)) as lease:
-            lease.clean_up = f"repro cleanup --region {account.region}" + f" --run {given.only}" * bool(given.only)
+            lease.clean_up = f"repro cleanup --region {account.region}" + f" --run {given.only}" * bool(
+                given.only
+            )
             for each in ending:
                 (lease.clusters if each.role == leftovers.JOB else lease.instances).add(each.id)
     if faults:

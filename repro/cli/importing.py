@@ -14,7 +14,12 @@ def add_to(commands: Any) -> None:
         commands, "import", "turn Hadoop, Spark, sar and Xen logs into a runs table", run
     )
     add = parser.add_argument
-    add("paths", nargs="+", metavar="PATH", help="files, folders, archives, and the URL of a JobHistory Server")
+    add(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="files, folders, archives, and the URL of a JobHistory Server",
+    )
     add("--to", type=Path, metavar="CSV", help="add the new runs to this file; without it, print them")
     add("--join", action="store_true", help="give each job the CPU that the recordings show within its time")
     add(

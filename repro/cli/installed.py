@@ -16,13 +16,23 @@ EXAMPLE, EXAMPLE_COPY = "../data/uchampion/runs.csv", "example_runs.csv"
 
 
 def add_to(commands: Any) -> None:
-    add = options.command(commands, "reproduce", "regenerate the papers' results, and print the verdicts", reproduce).add_argument
+    add = options.command(
+        commands, "reproduce", "regenerate the papers' results, and print the verdicts", reproduce
+    ).add_argument
     add("--out", required=True, type=Path, metavar="DIR", help="a new folder, or one of an earlier run")
     add("--traces", type=Path, metavar="DIR", help="your own campaigns, in place of the shipped ones")
-    add("--param", action="append", default=[], metavar="NAME=VALUE", help="a notebook parameter, such as seed=1")
+    add(
+        "--param",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a notebook parameter, such as seed=1",
+    )
     add("--jobs", type=options.positive(int), metavar="N", help="notebooks run at once (all cores)")
 
-    add = options.command(commands, "new", "make a working copy of the notebook for your own job", new).add_argument
+    add = options.command(
+        commands, "new", "make a working copy of the notebook for your own job", new
+    ).add_argument
     add("folder", type=Path, metavar="DIR")
     add("--lessons", action="store_true", help="copy the students' lessons instead")
 
@@ -69,4 +79,6 @@ def new(given: argparse.Namespace) -> None:
         (folder / name).write_bytes(source.read_bytes().replace(EXAMPLE.encode(), EXAMPLE_COPY.encode()))
     print(f"Open {folder / next(iter(copies))} in Jupyter.")
     if not find_spec("jupyterlab"):
-        print('JupyterLab comes with the extra "lab", as in: pip install ".[lab]"', file=sys.stderr)
+        print(
+            'JupyterLab comes with the extra "lab", or by: pip install jupyterlab ipywidgets', file=sys.stderr
+        )

@@ -34,7 +34,9 @@ def add_grid(parser: argparse.ArgumentParser, about: str, *, required: bool = Fa
 def add_prices(parser: argparse.ArgumentParser) -> None:
     either = parser.add_mutually_exclusive_group().add_argument
     either("--price", type=positive(float), metavar="USD", help="dollars an hour for any node")
-    either("--prices", metavar="FILE", help='a table of instance_type and usd_per_hour, or "aws" for today\'s')
+    either(
+        "--prices", metavar="FILE", help='a table of instance_type and usd_per_hour, or "aws" for today\'s'
+    )
 
 
 def print_lines(lines: Mapping[str, str]) -> None:

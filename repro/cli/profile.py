@@ -18,18 +18,27 @@ def add_to(commands: Any) -> None:
     parser.set_defaults(after_a_stop="The finished runs are saved: repeat the command to resume.")
     add, whole = parser.add_argument, options.positive(int)
     options.add_grid(parser, "the values to try", required=True)
-    add("--to", type=Path, default=Path("runs.csv"), metavar="CSV", help="the table to add runs to (runs.csv)")
+    add(
+        "--to", type=Path, default=Path("runs.csv"), metavar="CSV", help="the table to add runs to (runs.csv)"
+    )
     add("--repeats", type=whole, default=3, metavar="N", help="of each setting; with --budget, at most (3)")
     add("--budget", type=whole, metavar="N", help="make at most N runs in all, chosen by suggest")
     add("--goal", choices=["accuracy", "fastest"], default="accuracy", help="of --budget (accuracy)")
     add("--timeout", type=options.positive(float), default=3600, metavar="S", help="for each run (3600)")
     engines.add_to(parser)
-    group = parser.add_argument_group("to record a Xen pool's VMs; the password is asked for, or in XEN_PASSWORD")
+    group = parser.add_argument_group(
+        "to record a Xen pool's VMs; the password is asked for, or in XEN_PASSWORD"
+    )
     add = group.add_argument
     add("--xen", metavar="URL", help="any host of the pool")
     add("--xen-user", metavar="NAME", help="the read-only role is enough (root)")
     add("--xen-vms", metavar="PATTERN", help="the VMs that count, by name (all but the control domains)")
-    add("--clock-ghz", type=options.positive(float), metavar="GHZ", help="for a host that does not tell its own")
+    add(
+        "--clock-ghz",
+        type=options.positive(float),
+        metavar="GHZ",
+        help="for a host that does not tell its own",
+    )
     add = group.add_mutually_exclusive_group().add_argument
     add("--xen-ca", metavar="FILE", help="the certificates to trust")
     add("--xen-insecure", action="store_true", help="do not verify the hosts")
@@ -43,11 +52,17 @@ def run(given: argparse.Namespace) -> None:
         raise InputError("In a profile, prices are only for --on emr.")
     grid = engines.read_grid(given, given.repeats)
     with _watching(given) as watch, engines.opened(given, grid) as engine:
-        profile = Profile(engine, Book(given.to, engines.job_name(given), grid, watch), given.timeout, given.seed)
+        profile = Profile(
+            engine, Book(given.to, engines.job_name(given), grid, watch), given.timeout, given.seed
+        )
         counts = profile.measure(given.repeats, given.budget, given.goal)["status"].value_counts()
-    print(f"Runs in {given.to}: {', '.join(f'{n} {status}' for status, n in counts.items())}.", file=sys.stderr)
+    print(
+        f"Runs in {given.to}: {', '.join(f'{n} {status}' for status, n in counts.items())}.", file=sys.stderr
+    )
     if "succeeded" not in counts:
-        raise ReproError(f"No run succeeded. Mend the cause, and delete these rows from {given.to} to try them again.")
+        raise ReproError(
+            f"No run succeeded. Mend the cause, and delete these rows from {given.to} to try them again."
+        )
 
 
 @contextlib.contextmanager

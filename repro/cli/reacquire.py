@@ -16,24 +16,50 @@ if TYPE_CHECKING:
     from repro.plan.swapping import Odds
 
 LIST = "MODEL=N,..."
-FOR_APPLY = ["instances", "start", "type", "prices", "region", "max_usd", "subnet", "instance_profile", "image", "launch_template"]
+FOR_APPLY = [
+    "instances",
+    "start",
+    "type",
+    "prices",
+    "region",
+    "max_usd",
+    "subnet",
+    "instance_profile",
+    "image",
+    "launch_template",
+]
 
 
 def add_to(commands: Any) -> None:
-    parser = options.command(commands, "reacquire", "plan which slow VMs to swap for fast ones, or do it", run)
+    parser = options.command(
+        commands, "reacquire", "plan which slow VMs to swap for fast ones, or do it", run
+    )
     add = parser.add_argument
     add("--fleet", action="append", metavar=LIST, help="the nodes that you have of each CPU model")
     add_odds(parser)
     add("--hours", required=True, type=float, help="how long the work takes on the fleet as it is")
-    add("--billing", choices=["second", "hour"], default="second", help="default: second, with a 60 s minimum")
-    add("--boot-s", type=float, default=60, metavar="S", help="billed seconds until a launch shows its CPU (60)")
+    add(
+        "--billing", choices=["second", "hour"], default="second", help="default: second, with a 60 s minimum"
+    )
+    add(
+        "--boot-s",
+        type=float,
+        default=60,
+        metavar="S",
+        help="billed seconds until a launch shows its CPU (60)",
+    )
     add("--at-once", type=int, default=1, metavar="N", help="launches in each round (1)")
     add("--waits-for-slowest", action="store_true", help="nodes get equal work, not shares by their speed")
     add("--format", choices=["text", "json"], default="text")
     add = aws.add_recipe(parser).add_argument
     add("--apply", action="store_true", help="carry the plan out on EC2")
     add("--instances", type=options.names, metavar="ID,...", help="the live fleet")
-    add("--start", type=options.positive(int), metavar="N", help="start a new fleet of this size, and of --type")
+    add(
+        "--start",
+        type=options.positive(int),
+        metavar="N",
+        help="start a new fleet of this size, and of --type",
+    )
     add("--type", metavar="TYPE")
 
 
@@ -88,7 +114,9 @@ def show(given: argparse.Namespace, hunt: "Hunt") -> None:
         "break_even_hours": hunt.break_even_hours(),
     }
     if given.format == "json":
-        print(json.dumps({key: None if value == math.inf else value for key, value in plan.items()}, indent=2))
+        print(
+            json.dumps({key: None if value == math.inf else value for key, value in plan.items()}, indent=2)
+        )
     else:
         options.print_lines(_lines(plan, hunt.terms))
 
@@ -99,10 +127,14 @@ def _shares(given: argparse.Namespace) -> dict[str, float]:
     from repro.models.tables import feature_table, numbers
     from repro.runs.reading import read_runs
 
-    table = feature_table(read_runs(given.survey), ["cpu_model", "vms"], blanks=True).dropna(subset="cpu_model")
+    table = feature_table(read_runs(given.survey), ["cpu_model", "vms"], blanks=True).dropna(
+        subset="cpu_model"
+    )
     counts = numbers(table["vms"], "Give the number of instances.")
     if given.shares or table["cpu_model"].duplicated().any() or not counts.sum() > 0:
-        raise InputError(f"Give --shares or --survey, and in {given.survey} one count of vms for each CPU model.")
+        raise InputError(
+            f"Give --shares or --survey, and in {given.survey} one count of vms for each CPU model."
+        )
     return dict(zip(table["cpu_model"], counts / counts.sum(), strict=True))
 
 

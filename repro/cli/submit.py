@@ -12,8 +12,8 @@ from repro.errors import InputError, ReproError, choices
 if TYPE_CHECKING:
     from repro.engines.command import Command, Grid, Values
     from repro.engines.emr import Emr
-    from repro.stores import Input
     from repro.measure.submit import Choice, Submission
+    from repro.stores import Input
 
 WEEK_S = 7 * 24 * 3600
 
@@ -23,14 +23,31 @@ def add_to(commands: Any) -> None:
     parser.set_defaults(after_a_stop="The finished runs are saved.")
     add = parser.add_argument
     options.add_grid(parser, "the settings and clusters to choose from")
-    add("--history", type=Path, default=Path("runs.csv"), metavar="CSV", help="past runs, and now this one (runs.csv)")
+    add(
+        "--history",
+        type=Path,
+        default=Path("runs.csv"),
+        metavar="CSV",
+        help="past runs, and now this one (runs.csv)",
+    )
     add("--output", metavar="PATH", help="for {output}")
     add("--deadline", type=options.positive(float), metavar="S", help="for the job itself, in seconds")
     add("--confidence", type=float, default=0.9, help="the least chance of meeting it (0.9)")
     add("--goal", choices=["cheapest", "fastest"], help="the default is the cheapest if there are prices")
     add("--nodes", metavar="NAME", help="the name in the grid that counts the nodes, for --price")
-    add("--profile-runs", type=int, default=6, metavar="N", help="a job with fewer is first tried on samples (6)")
-    add("--sample", action="append", metavar="PATH", help="a small input, in place of a cut of the whole; repeat it")
+    add(
+        "--profile-runs",
+        type=int,
+        default=6,
+        metavar="N",
+        help="a job with fewer is first tried on samples (6)",
+    )
+    add(
+        "--sample",
+        action="append",
+        metavar="PATH",
+        help="a small input, in place of a cut of the whole; repeat it",
+    )
     add("--plan-only", action="store_true", help="profile if need be, and stop after the plan")
     add("--timeout", type=options.positive(float), default=WEEK_S, metavar="S", help="for each run (a week)")
     engines.add_to(parser)
@@ -48,7 +65,9 @@ def run(given: argparse.Namespace) -> None:
         raise InputError(f"--confidence must be between 0 and 1, such as 0.9, not {given.confidence}.")
     with engines.opened(given, grid) as engine:
         engine.output = given.output
-        job = Submission(engine, Book(given.history, engines.job_name(given), grid), given.timeout, given.seed)
+        job = Submission(
+            engine, Book(given.history, engines.job_name(given), grid), given.timeout, given.seed
+        )
         price = _price(given, engine, grid)
         goal = given.goal or ("cheapest" if price else "fastest")
         if goal == "cheapest" and not price:
@@ -58,7 +77,11 @@ def run(given: argparse.Namespace) -> None:
         lines = _plan(given, job, choice, goal)
         if emr := _as_emr(engine):
             emr.odds = odds or reacquire.odds(given, job.speeds(choice))
-            lines["Swaps"] = "where they pay, once the CPUs are known" if emr.odds else "none, as no speeds of CPU models are known"
+            lines["Swaps"] = (
+                "where they pay, once the CPUs are known"
+                if emr.odds
+                else "none, as no speeds of CPU models are known"
+            )
         options.print_lines(lines)
         if given.plan_only:
             return
@@ -118,11 +141,15 @@ def _plan(given: argparse.Namespace, job: "Submission", choice: "Choice", goal: 
         lines["Deadline"] = f"{given.deadline:g} s, with a chance of {row['deadline_chance']:.0%}"
     if PRICE in row:
         low, high = job_cost([startup_s + row["low_s"], startup_s + row["high_s"]], row[PRICE], "second")
-        lines["Cost"] = f"{_usd(row['cost_usd'])} ({_usd(low)} to {_usd(high)}), at {_usd(row[PRICE])} an hour"
+        lines["Cost"] = (
+            f"{_usd(row['cost_usd'])} ({_usd(low)} to {_usd(high)}), at {_usd(row[PRICE])} an hour"
+        )
     return lines
 
 
-def _outcome(given: argparse.Namespace, engine: "Command", choice: "Choice", row: dict[str, Any]) -> dict[str, str]:
+def _outcome(
+    given: argparse.Namespace, engine: "Command", choice: "Choice", row: dict[str, Any]
+) -> dict[str, str]:
     from repro.plan.cost import PRICE, job_cost
     from repro.report.phrases import number
 
@@ -131,12 +158,20 @@ def _outcome(given: argparse.Namespace, engine: "Command", choice: "Choice", row
         actual_s = row["runtime_s"]
         inside = "inside" if forecast["low_s"] <= actual_s <= forecast["high_s"] else "outside"
         miss = forecast["predicted_s"] / actual_s - 1 if actual_s else math.inf
-        lines["Actual"] = f"{number(actual_s)} s, {inside} the interval; the prediction was off by {miss:+.0%}"
-        lines["Actual"] += f"; the deadline was {'met' if actual_s <= given.deadline else 'missed'}" if given.deadline else ""
+        lines["Actual"] = (
+            f"{number(actual_s)} s, {inside} the interval; the prediction was off by {miss:+.0%}"
+        )
+        lines["Actual"] += (
+            f"; the deadline was {'met' if actual_s <= given.deadline else 'missed'}"
+            if given.deadline
+            else ""
+        )
         if PRICE in forecast and given.on != "emr":
             lines["Spent"] = _usd(float(job_cost(actual_s, forecast[PRICE], "second")))
     if emr := _as_emr(engine):
-        lines["Spent"] = f"about {_usd(emr.lease.budget.spent_usd)}, with any sample runs and swaps; the cluster is shut down"
+        lines["Spent"] = (
+            f"about {_usd(emr.lease.budget.spent_usd)}, with any sample runs and swaps; the cluster is shut down"
+        )
     lines["Saved"] = f"the run in {given.history}"
     if engine.log and engine.log.exists():
         lines["Saved"] += f", and what the job printed in {engine.log}"

@@ -47,7 +47,9 @@ class Budget:
     def require(self, count: int, usd_per_hour: float, seconds: float) -> None:
         """That so many more machines, and all that run now, can be paid for this long."""
         if self.launches + count > self.max_launches:
-            raise OverBudget(f"{count} more would pass the cap of {self.max_launches} launches (--max-launches).")
+            raise OverBudget(
+                f"{count} more would pass the cap of {self.max_launches} launches (--max-launches)."
+            )
         if self.seconds_left(count * usd_per_hour) < max(seconds, 60):
             raise OverBudget(
                 f"{count} more machines for up to {seconds / 60:,.0f} minutes could pass the cap of "

@@ -13,7 +13,9 @@ SCRIPT = "sed '/^$/q' /proc/cpuinfo | grep -E '^(model name|CPU implementer|CPU 
 NOT_YET = {"InvalidInstanceId", "InvocationDoesNotExist", NOT_FOUND}
 
 
-def cpu_models(account: Account, ids: Collection[str], patience_s: float = PATIENCE_S) -> dict[str, str | None]:
+def cpu_models(
+    account: Account, ids: Collection[str], patience_s: float = PATIENCE_S
+) -> dict[str, str | None]:
     """None for an instance that told nothing in time."""
     asker, models = _Asker(account), dict[str, str | None](dict.fromkeys(ids))
     for _ in polls(patience_s, 10):
@@ -51,7 +53,10 @@ class _Asker:
             return ""
         try:
             latest = {"Latest": True} if self.latest else {}
-            return self.account.call("ec2", "get_console_output", InstanceId=instance, **latest).get("Output") or ""
+            return (
+                self.account.call("ec2", "get_console_output", InstanceId=instance, **latest).get("Output")
+                or ""
+            )
         except CloudError as error:
             if error.code == "UnsupportedOperation" and self.latest:  # only Nitro types have the latest
                 self.latest = False
@@ -62,5 +67,7 @@ class _Asker:
         if error.code not in NOT_YET and not error.passing:
             self.refusals[way] = error
         if len(self.refusals) == 2:
-            raise CloudError(f"There is no way to read a CPU model. {' '.join(map(str, self.refusals.values()))}")
+            raise CloudError(
+                f"There is no way to read a CPU model. {' '.join(map(str, self.refusals.values()))}"
+            )
         return ""

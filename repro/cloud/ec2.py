@@ -39,25 +39,34 @@ def new_recipe(account: Account, instance_type: str, base: Recipe, **given: str 
     if not (base or given["image"] or given["launch_template"]):
         types = account.call("ec2", "describe_instance_types", InstanceTypes=[instance_type])["InstanceTypes"]
         chip = "arm64" if "arm64" in types[0]["ProcessorInfo"]["SupportedArchitectures"] else "x86_64"
-        recipe["ImageId"] = account.call("ssm", "get_parameter", Name=AMAZON_LINUX + chip)["Parameter"]["Value"]
+        recipe["ImageId"] = account.call("ssm", "get_parameter", Name=AMAZON_LINUX + chip)["Parameter"][
+            "Value"
+        ]
     return base | {name: value for name, value in recipe.items() if value}
 
 
 def recipe_like(account: Account, instance: dict[str, Any]) -> Recipe:
     """The instance's image, network, role, key and user data. Its disks and its tags are not copied."""
-    reply = account.call("ec2", "describe_instance_attribute", InstanceId=instance["InstanceId"], Attribute="userData")
+    reply = account.call(
+        "ec2", "describe_instance_attribute", InstanceId=instance["InstanceId"], Attribute="userData"
+    )
     recipe = {
         **{name: instance.get(name) for name in ("ImageId", "InstanceType", "KeyName", "SubnetId")},
         "SecurityGroupIds": [group["GroupId"] for group in instance.get("SecurityGroups", [])],
-        "IamInstanceProfile": "IamInstanceProfile" in instance and {"Arn": instance["IamInstanceProfile"]["Arn"]},
-        "UserData": base64.b64decode(reply.get("UserData", {}).get("Value") or ""),  # botocore encodes it again
+        "IamInstanceProfile": "IamInstanceProfile" in instance
+        and {"Arn": instance["IamInstanceProfile"]["Arn"]},
+        "UserData": base64.b64decode(
+            reply.get("UserData", {}).get("Value") or ""
+        ),  # botocore encodes it again
     }
     return {name: value for name, value in recipe.items() if value}
 
 
 def running_fleet(account: Account, ids: Sequence[str]) -> list[dict[str, Any]]:
     found = account.listed("ec2", "describe_instances", "Reservations[].Instances[]", InstanceIds=list(ids))
-    for each in sorted(set(ids) - {each["InstanceId"] for each in found if each["State"]["Name"] == "running"}):
+    for each in sorted(
+        set(ids) - {each["InstanceId"] for each in found if each["State"]["Name"] == "running"}
+    ):
         raise InputError(f"{each} is not running, so it is no part of a fleet.")
     if len(types := {each["InstanceType"] for each in found}) > 1:
         raise InputError(f"A fleet is of one type, and these are {' and '.join(sorted(types))}.")
@@ -68,12 +77,21 @@ class Instances:
     """A supply of nodes. `fleet` describes those that the user has; of them, only ours are ever terminated."""
 
     def __init__(
-        self, lease: Lease, recipe: Recipe, usd_per_hour: float, role: str, fleet: Sequence[dict[str, Any]] = ()
+        self,
+        lease: Lease,
+        recipe: Recipe,
+        usd_per_hour: float,
+        role: str,
+        fleet: Sequence[dict[str, Any]] = (),
     ) -> None:
         self.lease, self.account, self.usd_per_hour, self.role = lease, lease.account, usd_per_hour, role
         self.recipe = recipe | {"DisableApiTermination": False} | (SELF_ENDING if role == SURVEY else {})
-        self.live = bool(fleet)  # a live fleet takes each new node at once; a new one is handed over at the end
-        self.ours = {each["InstanceId"] for each in fleet if RUN in tags_of(each) and tags_of(each).get(ROLE) == FLEET}
+        self.live = bool(
+            fleet
+        )  # a live fleet takes each new node at once; a new one is handed over at the end
+        self.ours = {
+            each["InstanceId"] for each in fleet if RUN in tags_of(each) and tags_of(each).get(ROLE) == FLEET
+        }
         self.abandoned: list[str] = []  # the user's own nodes that were replaced
 
     def launch(self, count: int) -> list[Node]:
@@ -105,7 +123,9 @@ class Instances:
         """These are the user's from now on, and no clean-up ends them."""
         for _ in polls(LAG_S):
             try:
-                self.account.call("ec2", "create_tags", Resources=list(ids), Tags=[{"Key": ROLE, "Value": FLEET}])
+                self.account.call(
+                    "ec2", "create_tags", Resources=list(ids), Tags=[{"Key": ROLE, "Value": FLEET}]
+                )
             except CloudError as error:
                 if error.code != NOT_FOUND:
                     raise
@@ -130,9 +150,17 @@ class Instances:
         """EC2 may give fewer than asked. The token makes botocore's retries of this one call safe."""
         self.lease.budget.allow(count, self.usd_per_hour, LIFE_S)
         tags = [{"ResourceType": kind, "Tags": self.lease.tags(self.role)} for kind in ("instance", "volume")]
-        request = {"MinCount": 1, "MaxCount": count, "ClientToken": uuid.uuid4().hex, "TagSpecifications": tags}
+        request = {
+            "MinCount": 1,
+            "MaxCount": count,
+            "ClientToken": uuid.uuid4().hex,
+            "TagSpecifications": tags,
+        }
         with self.lease.launching("ec2"):
-            ids = [each["InstanceId"] for each in self.account.call("ec2", "run_instances", **self.recipe, **request)["Instances"]]
+            ids = [
+                each["InstanceId"]
+                for each in self.account.call("ec2", "run_instances", **self.recipe, **request)["Instances"]
+            ]
             self.lease.instances |= set(ids)
         for each in ids:
             self.lease.budget.start(each, self.usd_per_hour)
@@ -143,7 +171,9 @@ class Instances:
         states: dict[str, str] = {}
         for _ in polls(BOOT_S):
             try:
-                found = self.account.listed("ec2", "describe_instances", "Reservations[].Instances[]", InstanceIds=list(ids))
+                found = self.account.listed(
+                    "ec2", "describe_instances", "Reservations[].Instances[]", InstanceIds=list(ids)
+                )
             except CloudError as error:
                 if error.code != NOT_FOUND and not error.passing:
                     raise

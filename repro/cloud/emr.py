@@ -22,7 +22,12 @@ CPU_PATIENCE_S = 120  # the nodes are up already, and the whole cluster waits
 IDLE_S = 600
 HUNT_S = 7200  # the longest, with a last round that is slow in every way
 POLL_S = 15
-STEP_ENDS = {"COMPLETED": "succeeded", "FAILED": "failed", "CANCELLED": "incomplete", "INTERRUPTED": "incomplete"}
+STEP_ENDS = {
+    "COMPLETED": "succeeded",
+    "FAILED": "failed",
+    "CANCELLED": "incomplete",
+    "INTERRUPTED": "incomplete",
+}
 
 
 class Cluster:
@@ -35,15 +40,25 @@ class Cluster:
         self._outage: CloudError | None = None
         self.reserve_s = 0.0  # of the budget's time, which a hunt must leave to the job
 
-    def start(self, request: Mapping[str, Any], subnet: str | None, need_s: float, most_s: float, hunts: bool) -> None:
+    def start(
+        self, request: Mapping[str, Any], subnet: str | None, need_s: float, most_s: float, hunts: bool
+    ) -> None:
         """`request` has the parameters of RunJobFlow that are the user's choice. The job takes `need_s` to `most_s`.
 
         The cluster ends by itself when idle, and in any case when its time is up or the budget would be spent.
         """
         self.budget.allow(self.size + 1, self.usd_per_hour, START_S + need_s)
-        life_s = min(PATIENCE_S + HUNT_S * hunts + most_s, self.budget.seconds_left((self.size + 1) * self.usd_per_hour))
+        life_s = min(
+            PATIENCE_S + HUNT_S * hunts + most_s,
+            self.budget.seconds_left((self.size + 1) * self.usd_per_hour),
+        )
         groups = [
-            {"InstanceRole": role, "InstanceType": self.instance_type, "InstanceCount": count, "Market": "ON_DEMAND"}
+            {
+                "InstanceRole": role,
+                "InstanceType": self.instance_type,
+                "InstanceCount": count,
+                "Market": "ON_DEMAND",
+            }
             for role, count in (("MASTER", 1), ("CORE", self.size))
         ]
         shutdown = {"Path": "file:/usr/bin/sudo", "Args": ["shutdown", "-h", f"+{math.ceil(life_s / 60)}"]}
@@ -59,12 +74,19 @@ class Cluster:
             },
             "AutoTerminationPolicy": {"IdleTimeout": IDLE_S + HUNT_S * hunts},
             "BootstrapActions": [{"Name": "End by itself", "ScriptBootstrapAction": shutdown}],
-            "Tags": [*self.lease.tags(JOB), {"Key": "for-use-with-amazon-emr-managed-policies", "Value": "true"}],
+            "Tags": [
+                *self.lease.tags(JOB),
+                {"Key": "for-use-with-amazon-emr-managed-policies", "Value": "true"},
+            ],
         }
         with self.lease.launching("emr"):
             self.id = self._once(
                 lambda: self.account.call("emr", "run_job_flow", **whole)["JobFlowId"],
-                lambda: [each.id for each in clusters(self.account, self.lease.run) if each.id not in self.lease.released],
+                lambda: [
+                    each.id
+                    for each in clusters(self.account, self.lease.run)
+                    if each.id not in self.lease.released
+                ],
             )
             self.lease.clusters.add(self.id)
         self.budget.start(self.id, (self.size + 1) * self.usd_per_hour, self.size + 1)
@@ -75,20 +97,35 @@ class Cluster:
                 self._hunt_ends = waiting.now() + HUNT_S / 2
                 return
             if status["State"].startswith("TERMINAT"):
-                raise ReproError(f"EMR could not start {self.id}: {status.get('StateChangeReason', {}).get('Message')}")
+                raise ReproError(
+                    f"EMR could not start {self.id}: {status.get('StateChangeReason', {}).get('Message')}"
+                )
         raise ReproError(f"{self.id} did not start in the time or money allowed.")
 
     def add_step(self, jar: str, arguments: Sequence[str]) -> None:
         """From then on the cluster ends with the step, since one with a full HDFS never counts as idle."""
-        step = {"Name": self.name, "ActionOnFailure": "TERMINATE_CLUSTER", "HadoopJarStep": {"Jar": jar, "Args": list(arguments)}}
+        step = {
+            "Name": self.name,
+            "ActionOnFailure": "TERMINATE_CLUSTER",
+            "HadoopJarStep": {"Jar": jar, "Args": list(arguments)},
+        }
         self._step = self._once(
-            lambda: self.account.call("emr", "add_job_flow_steps", JobFlowId=self.id, Steps=[step])["StepIds"][0],
+            lambda: self.account.call("emr", "add_job_flow_steps", JobFlowId=self.id, Steps=[step])[
+                "StepIds"
+            ][0],
             lambda: self.account.listed("emr", "list_steps", "Steps[].Id", ClusterId=self.id),
         )
         try:
-            self.account.call("emr", "set_keep_job_flow_alive_when_no_steps", JobFlowIds=[self.id], KeepJobFlowAliveWhenNoSteps=False)
+            self.account.call(
+                "emr",
+                "set_keep_job_flow_alive_when_no_steps",
+                JobFlowIds=[self.id],
+                KeepJobFlowAliveWhenNoSteps=False,
+            )
         except CloudError as error:
-            warnings.warn(f"If this command is killed, only its timers will end {self.id}. {error}", stacklevel=2)
+            warnings.warn(
+                f"If this command is killed, only its timers will end {self.id}. {error}", stacklevel=2
+            )
 
     def outcome(self, timeout_s: float) -> dict[str, Any]:
         """The step's columns of the runs table. Its time is EMR's, from the step's start to its end."""
@@ -98,7 +135,11 @@ class Cluster:
                 return {"status": "succeeded", "runtime_s": round(took.total_seconds(), 3)}
             if status["State"] in STEP_ENDS:
                 said = " ".join(status.get("FailureDetails", {}).values())
-                return {"status": STEP_ENDS[status["State"]], "error": f"EMR's step ended as {status['State']}", "said": said}
+                return {
+                    "status": STEP_ENDS[status["State"]],
+                    "error": f"EMR's step ended as {status['State']}",
+                    "said": said,
+                }
         if self._outage:
             return {"status": "incomplete", "error": "contact with EMR was lost", "said": str(self._outage)}
         if self.budget.seconds_left() <= 2 * POLL_S:
@@ -137,7 +178,11 @@ class Cluster:
     def settle(self, swaps: Sequence[tuple[Node, Node]], rejected: Sequence[Node]) -> None:
         """Shrinking lets HDFS and YARN retire the nodes. Ending them by id would not, nor restore the count."""
         leaving = {node.id for node in [*rejected, *(old for old, _ in swaps)]}
-        which = {"ShrinkPolicy": {"InstanceResizePolicy": {"InstancesToTerminate": sorted(leaving)}}} if leaving else {}
+        which = (
+            {"ShrinkPolicy": {"InstanceResizePolicy": {"InstancesToTerminate": sorted(leaving)}}}
+            if leaving
+            else {}
+        )
         self._modify(InstanceCount=self.size, **which)
         if len(self._awaited(lambda ids: len(ids) == self.size, PATIENCE_S)) != self.size:
             raise ReproError(f"{self.id} did not return to {self.size} nodes.")
@@ -158,7 +203,12 @@ class Cluster:
     def _modify(self, **change: Any) -> None:
         core = "InstanceGroups[?InstanceGroupType=='CORE'].Id"
         (group,) = self.account.listed("emr", "list_instance_groups", core, ClusterId=self.id)
-        self.account.call("emr", "modify_instance_groups", ClusterId=self.id, InstanceGroups=[{"InstanceGroupId": group, **change}])
+        self.account.call(
+            "emr",
+            "modify_instance_groups",
+            ClusterId=self.id,
+            InstanceGroups=[{"InstanceGroupId": group, **change}],
+        )
 
     def _awaited(self, done: Callable[[set[str]], bool], patience_s: float) -> set[str]:
         for _ in waiting.polls(min(patience_s, self.budget.seconds_left() - POLL_S), POLL_S):

@@ -20,7 +20,9 @@ def planned(odds: Odds, fleet: Sequence[Node], terms: Terms) -> Hunt | None:
 
 def in_best_rounds(hunt: Hunt) -> Hunt:
     """While the fleet idles, more launches at once can cost less than more rounds."""
-    sizes = [2**power for power in range(int(sum(hunt.fleet.values())).bit_length())]  # no more than the fleet
+    sizes = [
+        2**power for power in range(int(sum(hunt.fleet.values())).bit_length())
+    ]  # no more than the fleet
     hunts = (replace(hunt, terms=replace(hunt.terms, at_once=size)) for size in sizes)
     return min(hunts, key=lambda each: each.best().cost_usd)
 

@@ -58,9 +58,13 @@ class Lease:
         with _undisturbed():
             with contextlib.suppress(OSError):  # the terminal may be gone
                 print("Ending what was launched.", file=sys.stderr)
-            if faults := [fault for step in (self._end_known, self._end_unknown) if (fault := _insisted(step))]:
+            if faults := [
+                fault for step in (self._end_known, self._end_unknown) if (fault := _insisted(step))
+            ]:
                 first = f"{cause} " if isinstance(cause, CloudError) else ""
-                raise ReproError(f"{first}Machines may still be running. {faults[0]} End them with: {self.clean_up}")
+                raise ReproError(
+                    f"{first}Machines may still be running. {faults[0]} End them with: {self.clean_up}"
+                )
 
     def _end_known(self) -> None:
         """One that will not end must not shield the others."""
@@ -78,9 +82,13 @@ class Lease:
     def _end_unknown(self) -> None:
         for _ in polls(LAG_S, 15) if self._doubts else ():
             if "ec2" in self._doubts:
-                self.instances |= {each.id for each in leftovers.instances(self.account, self.run)} - self.released
+                self.instances |= {
+                    each.id for each in leftovers.instances(self.account, self.run)
+                } - self.released
             if "emr" in self._doubts:
-                self.clusters |= {each.id for each in leftovers.clusters(self.account, self.run)} - self.released
+                self.clusters |= {
+                    each.id for each in leftovers.clusters(self.account, self.run)
+                } - self.released
             self._end_known()
         self._doubts.clear()
 
@@ -102,7 +110,9 @@ def _insisted(step: Callable[[], None]) -> CloudError | None:
 def _undisturbed() -> Iterator[None]:
     """A signal must not leave machines running, so it waits until the block is done."""
     ours = threading.current_thread() is threading.main_thread()
-    names = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if ours and hasattr(signal, name)]
+    names = [
+        getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if ours and hasattr(signal, name)
+    ]
     held: list[int] = []
     before = {name: signal.signal(name, lambda number, _: held.append(number)) for name in names}
     try:

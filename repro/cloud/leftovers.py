@@ -9,7 +9,12 @@ from repro.cloud.waiting import polls
 
 NAME = "mapreduce-repro"
 RUN, ROLE = f"{NAME}:run", f"{NAME}:role"
-SURVEY, CANDIDATE, JOB, FLEET = "survey", "candidate", "job", "fleet"  # a job's machines are its EMR cluster's
+SURVEY, CANDIDATE, JOB, FLEET = (
+    "survey",
+    "candidate",
+    "job",
+    "fleet",
+)  # a job's machines are its EMR cluster's
 NOT_FOUND = "InvalidInstanceID.NotFound"
 LAG_S = 120  # for a new id to be known everywhere
 

@@ -8,7 +8,12 @@ import pandas as pd
 from repro.cloud.account import Account, CloudError
 from repro.errors import InputError
 
-PLAIN_LINUX = {"operatingSystem": "Linux", "tenancy": "Shared", "preInstalledSw": "NA", "capacitystatus": "Used"}
+PLAIN_LINUX = {
+    "operatingSystem": "Linux",
+    "tenancy": "Shared",
+    "preInstalledSw": "NA",
+    "capacitystatus": "Used",
+}
 
 
 def on_demand(account: Account, instance_types: Iterable[str]) -> pd.DataFrame:
@@ -21,7 +26,9 @@ def _price(account: Account, instance_type: str) -> float:
     wanted = {**PLAIN_LINUX, "instanceType": instance_type, "regionCode": account.region}
     filters = [{"Type": "TERM_MATCH", "Field": field, "Value": value} for field, value in wanted.items()]
     try:
-        products = account.listed("pricing", "get_products", "PriceList", ServiceCode="AmazonEC2", Filters=filters)
+        products = account.listed(
+            "pricing", "get_products", "PriceList", ServiceCode="AmazonEC2", Filters=filters
+        )
     except CloudError as error:
         raise CloudError(f"{error} Give --price or --prices to do without the Pricing API.") from None
     prices = {

@@ -1,12 +1,14 @@
 """Inputs in S3, and a place there for the samples and jars that EMR must reach."""
 
 import contextlib
+import tempfile
 import uuid
 import warnings
+from collections.abc import Iterable
 
 from repro.cloud.account import Account, CloudError
-from repro.stores import Store
 from repro.errors import InputError
+from repro.stores import Store
 
 
 class Bucket(Store):
@@ -23,7 +25,8 @@ class Bucket(Store):
         return {
             f"s3://{bucket}/{each['Key']}": each["Size"]
             for each in found
-            if (not key or f"{each['Key']}/".startswith(f"{key}/")) and not each["Key"].endswith(("/", "_$folder$"))
+            if (not key or f"{each['Key']}/".startswith(f"{key}/"))
+            and not each["Key"].endswith(("/", "_$folder$"))
         }
 
     def head(self, file: str, count: int) -> bytes:
@@ -31,11 +34,16 @@ class Bucket(Store):
         with contextlib.closing(reply["Body"]) as body:
             return body.read()
 
-    def put(self, name: str, data: bytes) -> str:
+    def put(self, name: str, chunks: Iterable[bytes]) -> str:
         if not self.staging:
-            raise InputError(f"EMR reads from S3, so name a folder there for {name}: --staging s3://BUCKET/FOLDER.")
+            raise InputError(
+                f"EMR reads from S3, so name a folder there for {name}: --staging s3://BUCKET/FOLDER."
+            )
         self._put.append(path := f"{self.staging}/{uuid.uuid4().hex[:12]}/{name}")
-        self.account.call("s3", "put_object", **_place(path), Body=data)
+        with tempfile.TemporaryFile() as file:
+            file.writelines(chunks)
+            file.seek(0)
+            self.account.call("s3", "put_object", **_place(path), Body=file)
         return path
 
     def close(self) -> None:
@@ -49,5 +57,7 @@ class Bucket(Store):
 def _place(path: str) -> dict[str, str]:
     scheme, _, rest = path.partition("://")
     if scheme != "s3" or not rest:
-        raise InputError(f'"{path}" is not in S3. An EMR cluster starts empty, so write it like s3://BUCKET/FOLDER.')
+        raise InputError(
+            f'"{path}" is not in S3. An EMR cluster starts empty, so write it like s3://BUCKET/FOLDER.'
+        )
     return dict(zip(("Bucket", "Key"), rest.partition("/")[::2], strict=True))

@@ -3,7 +3,12 @@
 import re
 
 ARM = 0x41
-GRAVITONS = {0xD08: "Graviton 1", 0xD0C: "Graviton 2", 0xD40: "Graviton 3", 0xD4F: "Graviton 4"}  # by CPU part
+GRAVITONS = {
+    0xD08: "Graviton 1",
+    0xD0C: "Graviton 2",
+    0xD40: "Graviton 3",
+    0xD4F: "Graviton 4",
+}  # by CPU part
 NOISE = r"\((?:R|TM)\)|@.*|\b(?:Intel|AMD|Xeon|CPU|Processor|\d+-Core)\b|(?<=\d) 0(?!\S)"
 
 

@@ -46,7 +46,14 @@ def _served(server: HistoryServer) -> Found:
             yield job_id, server.job(job_id)[0] if reached else Fault("the server stopped answering")
         except WebError as error:
             reached = error.status is not None
-            yield job_id, Fault(f"the server answered with status {error.status}" if reached else "the server stopped answering")
+            yield (
+                job_id,
+                Fault(
+                    f"the server answered with status {error.status}"
+                    if reached
+                    else "the server stopped answering"
+                ),
+            )
         except (ValueError, LookupError):
             yield job_id, Fault("the server's account of it is damaged")
 

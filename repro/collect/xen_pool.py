@@ -36,14 +36,18 @@ class Host:
 
 
 class Pool:
-    def __init__(self, url: str, user: str, password: str, ca_file: str | None = None, insecure: bool = False) -> None:
+    def __init__(
+        self, url: str, user: str, password: str, ca_file: str | None = None, insecure: bool = False
+    ) -> None:
         try:
             parts = urlsplit(url if "://" in url else f"https://{url}")
             self.scheme, self.address, self.port = parts.scheme, parts.hostname or "", parts.port
         except ValueError:
             raise InputError("Write the pool's address like https://xen.example.org.") from None
         if "@" in url:
-            raise InputError("Leave the login out of the pool's URL. Give --xen-user, and the password in XEN_PASSWORD.")
+            raise InputError(
+                "Leave the login out of the pool's URL. Give --xen-user, and the password in XEN_PASSWORD."
+            )
         self.insecure = insecure
         try:
             self.tls = ssl.create_default_context(cafile=ca_file)
@@ -68,10 +72,14 @@ class Pool:
                 if host["resident_VMs"] and host["enabled"]:
                     raise
                 continue
-            stated = datetime.strptime(re.sub(r"\D", "", str(theirs))[:14], "%Y%m%d%H%M%S").replace(tzinfo=UTC)
+            stated = datetime.strptime(re.sub(r"\D", "", str(theirs))[:14], "%Y%m%d%H%M%S").replace(
+                tzinfo=UTC
+            )
             ahead_s = stated.timestamp() + 0.5 - (asked + now()) / 2  # it states whole seconds
             if not (hz := _clock_hz(host["cpu_info"]) or clock_hz):
-                raise InputError(f"The host {host['name_label']} does not tell its CPU's clock. Give --clock-ghz.")
+                raise InputError(
+                    f"The host {host['name_label']} does not tell its CPU's clock. Give --clock-ghz."
+                )
             address = self.address if ref == coordinator else host["address"]
             found.append(Host(host["name_label"], address, hz, ahead_s if abs(ahead_s) > 1 else 0))
         return found
@@ -95,7 +103,12 @@ class Pool:
             raise ReproError(f"The reply of {host.name} cannot be read: {error}") from None
 
     def _updates(self, host: Host, start_s: float) -> bytes:
-        query = {"session_id": self._session.handle, "start": int(start_s), "cf": "AVERAGE", "interval": STEP_S}
+        query = {
+            "session_id": self._session.handle,
+            "start": int(start_s),
+            "cf": "AVERAGE",
+            "interval": STEP_S,
+        }
         url = f"{self._url(host.address)}/rrd_updates?{urlencode(query)}"
         return fetch(url, accept="text/xml", tls=self.tls, direct=True)
 
@@ -114,7 +127,7 @@ class Pool:
 
     def _url(self, address: str) -> str:
         if self.scheme != "https" and not (self.scheme == "http" and (self.insecure or is_loopback(address))):
-            raise InputError(f"The pool's URL must begin with https://, or the login would travel to {address} in the clear.")
+            raise InputError(f"Use an https:// URL, or the login would travel to {address} in the clear.")
         return f"{self.scheme}://{f'[{address}]' if ':' in address else address}{f':{self.port}' * bool(self.port)}"
 
     def _ask(self, method: Callable[..., Any], *arguments: str) -> Any:
@@ -129,7 +142,9 @@ class Pool:
         except OSError as error:
             raise ReproError(f"{self.address} cannot be reached: {error}") from None
         except (xmlrpc.client.Error, http.client.HTTPException, ExpatError, TypeError) as error:
-            raise ReproError(f"{self.address} does not answer as a Xen host ({type(error).__name__}).") from None
+            raise ReproError(
+                f"{self.address} does not answer as a Xen host ({type(error).__name__})."
+            ) from None
 
 
 class _Refusal(ReproError):
@@ -148,7 +163,9 @@ class _Transport(xmlrpc.client.Transport):
     def make_connection(self, host: Any) -> http.client.HTTPConnection:
         self.close()
         if self.tls:
-            connection: http.client.HTTPConnection = http.client.HTTPSConnection(host, timeout=TIMEOUT_S, context=self.tls)
+            connection: http.client.HTTPConnection = http.client.HTTPSConnection(
+                host, timeout=TIMEOUT_S, context=self.tls
+            )
         else:
             connection = http.client.HTTPConnection(host, timeout=TIMEOUT_S)
         self._connection = host, connection

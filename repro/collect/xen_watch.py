@@ -1,6 +1,6 @@
 """Record every VM's CPU while a job runs, and total it by the formula of Rizvandi et al. 2012.
 
-    cycles = Σ VMs Σ samples  busy vCPUs x seconds x the clock of the host that the VM was on
+cycles = Σ VMs Σ samples  busy vCPUs x seconds x the clock of the host that the VM was on
 """
 
 import fnmatch
@@ -80,12 +80,20 @@ class Watch:
             self.guests |= self.pool.guests()
         except ReproError as error:
             self.faults["the coordinator"] = str(error)
-        passing = {vm for vm, cells in self.cells.items() if self._wanted(vm) and any(start_s < c.end_s < end_s for c in cells.values())}
+        passing = {
+            vm
+            for vm, cells in self.cells.items()
+            if self._wanted(vm) and any(start_s < c.end_s < end_s for c in cells.values())
+        }
         sums = {vm: self._within(vm, start_s, end_s) for vm in self.watched | passing}
         length_s = end_s - start_s
-        unknown = {vm: length_s - known_s for vm, (known_s, _, _) in sums.items() if length_s - known_s > 1e-3}
+        unknown = {
+            vm: length_s - known_s for vm, (known_s, _, _) in sums.items() if length_s - known_s > 1e-3
+        }
         row: dict[str, Any] = {"machines": len(sums), "unknown_vm_s": round(sum(unknown.values()), 3)}
-        whole = all(known_s for known_s, _, _ in sums.values()) and row["unknown_vm_s"] <= MOST_UNKNOWN * length_s * len(sums)
+        whole = all(known_s for known_s, _, _ in sums.values()) and row[
+            "unknown_vm_s"
+        ] <= MOST_UNKNOWN * length_s * len(sums)
         self._warn(unknown, whole, length_s)
         if whole:  # a gap is filled with its VM's mean
             cpu_s, cycles = (sum(each[at] * length_s / each[0] for each in sums.values()) for at in (1, 2))
@@ -120,20 +128,36 @@ class Watch:
         return max((cell.end_s for cell in self.cells[vm].values()), default=-math.inf)
 
     def _running(self) -> set[str]:
-        return {vm for vm, record in self.guests.items() if record["power_state"] == "Running" and self._wanted(vm)}
+        return {
+            vm
+            for vm, record in self.guests.items()
+            if record["power_state"] == "Running" and self._wanted(vm)
+        }
 
     def _wanted(self, vm: str) -> bool:
         """A VM that came and went has no record, and so no name."""
         record = self.guests.get(vm, {})
-        return not record.get("is_control_domain") and fnmatch.fnmatchcase(record.get("name_label", ""), self.pattern)
+        return not record.get("is_control_domain") and fnmatch.fnmatchcase(
+            record.get("name_label", ""), self.pattern
+        )
 
     def _warn(self, unknown: dict[str, float], whole: bool, length_s: float) -> None:
         if unknown:
             worst = sorted(unknown, key=lambda vm: -unknown[vm])[:5]
-            gaps = ", ".join(f"{self.guests.get(vm, {}).get('name_label', vm)} for {unknown[vm]:.0f} s" for vm in worst)
+            gaps = ", ".join(
+                f"{self.guests.get(vm, {}).get('name_label', vm)} for {unknown[vm]:.0f} s" for vm in worst
+            )
             outcome = "Each gap is filled with its VM's mean." if whole else "So cpu_cycles is blank."
-            warnings.warn(f"The CPU of {len(unknown)} VMs is partly unknown: {gaps}. {outcome} {' '.join(self.faults.values())}".strip(), stacklevel=3)
+            warnings.warn(
+                f"The CPU of {len(unknown)} VMs is partly unknown: {gaps}. "
+                + " ".join([outcome, *self.faults.values()]),
+                stacklevel=3,
+            )
         if self.blurred:
-            warnings.warn("A host was out of reach for ten minutes, so some samples are a minute long.", stacklevel=3)
+            warnings.warn(
+                "A host was out of reach for ten minutes, so some samples are a minute long.", stacklevel=3
+            )
         if length_s < STEP_S:
-            warnings.warn(f"The job is shorter than Xen's {STEP_S} s sample, so its cycles are blurred.", stacklevel=3)
+            warnings.warn(
+                f"The job is shorter than Xen's {STEP_S} s sample, so its cycles are blurred.", stacklevel=3
+            )

@@ -27,7 +27,9 @@ def _map_share() -> float:
 
 
 def _welch() -> float:
-    return stats.ttest_ind(*(_runs(mappers=m, reducers=16)["gcycles"] for m in (16, 8)), equal_var=False).statistic
+    return stats.ttest_ind(
+        *(_runs(mappers=m, reducers=16)["gcycles"] for m in (16, 8)), equal_var=False
+    ).statistic
 
 
 def _quadratic(configs: pd.DataFrame, level: float = 0.9) -> pd.DataFrame:
@@ -68,11 +70,19 @@ EXERCISES: dict[str, tuple[Any, str]] = {
     "2.2": (25, "Solve 15 / sqrt(n) = 3."),
     "2.3": (_welch, 'two.groupby("mappers")["gcycles"] has the methods mean and sem.'),
     "3.1": (
-        Cases([((_([[1, 0], [1, 1], [1, 2]]), _([1, 2, 6])), [0.5, 2.5]), ((_([[1, 0], [0, 2]]), _([3, 8])), [3, 4])]),
+        Cases(
+            [
+                ((_([[1, 0], [1, 1], [1, 2]]), _([1, 2, 6])), [0.5, 2.5]),
+                ((_([[1, 0], [0, 2]]), _([3, 8])), [3, 4]),
+            ]
+        ),
         "@ multiplies matrices, and np.linalg.solve(A, b) solves A a = b.",
     ),
     "3.2": (lambda: _quadratic(_ASKED)["mean"][0], "The five terms are 1, M, M², R and R², in that order."),
-    "3.3": (lambda: np.polyfit(*_runs("scaling")[["input_mb", "gcycles"]].to_numpy().T, 1)[0], "You want the slope, in params."),
+    "3.3": (
+        lambda: stats.linregress(_runs("scaling")["input_mb"], _runs("scaling")["gcycles"]).slope,
+        "You want the slope, in params.",
+    ),
     "4.1": (
         Cases([((_([100, 100, 100, 100]), _([110, 76, 130, 60])), 0.5), ((_([4, 4]), _([5, 4])), 0.5)]),
         "Divide the size of each miss by the actual value. The mean of True and False values is a fraction.",
@@ -83,7 +93,10 @@ EXERCISES: dict[str, tuple[Any, str]] = {
         Cases([((_([0, 0]), _([3, 4]), 0.04), 0.3679), ((_([1, 2]), _([1, 2]), 5), 1)]),
         "The squared distance is the sum of the squared differences.",
     ),
-    "5.2": (Cases([((_([0.1, -0.5, 1.2]), 0.2), 1.3), ((_([0.1, -0.1]), 0.2), 0)]), "A miss can be negative, and a loss cannot."),
+    "5.2": (
+        Cases([((_([0.1, -0.5, 1.2]), 0.2), 1.3), ((_([0.1, -0.1]), 0.2), 0)]),
+        "A miss can be negative, and a loss cannot.",
+    ),
     "5.3": (_intercept, "predict takes a list of rows, so write [[1000]]."),
     "6.1": (60, "The first configuration tells you the ratio of the two jobs' sizes."),
     "6.2": (
@@ -96,5 +109,8 @@ EXERCISES: dict[str, tuple[Any, str]] = {
     "7.3": (lambda: _quadratic(_ASKED)["obs_ci_upper"][0], "Which interval leaves 5% above its upper end?"),
     "8.1": (134 / 42, "A launch succeeds with the sum of the two shares."),
     "8.2": (13.4 / 0.3, "Set the cost of the hunt equal to the saving. The price cancels."),
-    "8.3": (Cases([((0.5, 0.9), 4), ((0.1, 0.95), 29)]), "All of n launches fail with the chance (1 - p) ** n. Round up."),
+    "8.3": (
+        Cases([((0.5, 0.9), 4), ((0.1, 0.95), 29)]),
+        "All of n launches fail with the chance (1 - p) ** n. Round up.",
+    ),
 }

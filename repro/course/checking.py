@@ -18,7 +18,13 @@ def check(exercise: str, answer: Any) -> None:
         fault = _of_function(answer, expected)
     else:
         fault = _of_value(answer, expected() if callable(expected) else expected)
-    print(CORRECT if fault is None else BLANK if fault == BLANK else " ".join(filter(None, [WRONG, fault, f"Hint: {hint}"])))
+    print(
+        CORRECT
+        if fault is None
+        else BLANK
+        if fault == BLANK
+        else " ".join(filter(None, [WRONG, fault, f"Hint: {hint}"]))
+    )
 
 
 def _of_function(function: Any, cases: Cases) -> str | None:
@@ -45,5 +51,17 @@ def _of_value(given: Any, expected: Any) -> str | None:
         return "That is not a number."
     if numbers.shape != np.shape(np.squeeze(expected)):
         return "Give one number."
-    slips = {1: None, 100: "It is 100 times too large.", 0.01: "It is 100 times too small.", -1: "Its sign is wrong."}
-    return next((slip for factor, slip in slips.items() if np.allclose(numbers, factor * np.squeeze(expected), rtol=0.005, atol=1e-9)), "")
+    slips = {
+        1: None,
+        100: "It is 100 times too large.",
+        0.01: "It is 100 times too small.",
+        -1: "Its sign is wrong.",
+    }
+    return next(
+        (
+            slip
+            for factor, slip in slips.items()
+            if np.allclose(numbers, factor * np.squeeze(expected), rtol=0.005, atol=1e-9)
+        ),
+        "",
+    )

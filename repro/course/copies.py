@@ -16,7 +16,9 @@ def student_copy(solution: Path) -> bytes:
             cell.update(outputs=[], execution_count=None)
             given, marked, _ = "".join(cell["source"]).partition(MARK)
             if bool(marked) != ("exercise" in cell["metadata"].get("tags", [])):
-                raise InputError(f'In {solution}, a cell needs both the tag "exercise" and the line "{MARK}", or neither.')
+                raise InputError(
+                    f'In {solution}, a cell needs both the tag "exercise" and the line "{MARK}", or neither.'
+                )
             if marked:
                 blank = "return ..." if given.endswith(" ") else "answer = ..."
                 cell["source"] = (given + blank).splitlines(keepends=True)

@@ -28,7 +28,9 @@ def cpu_runs() -> pd.DataFrame:
 def samples(run: pd.Series) -> pd.DataFrame:
     """The trace of one row of `cpu_runs`."""
     table = _traces("cpu_usage").samples
-    return table.loc[table["run_id"] == run["run_id"], ["machine", "t_s", "dt_s", "cpu_s"]].reset_index(drop=True)
+    return table.loc[table["run_id"] == run["run_id"], ["machine", "t_s", "dt_s", "cpu_s"]].reset_index(
+        drop=True
+    )
 
 
 def clock_hz() -> float:

@@ -58,11 +58,19 @@ def slider(draw: Callable[[Any], None], label: str, values: Iterable[Any], *, st
     display(shown, raw=True)
 
 
-def _widget(picture: Callable[[Any], bytes], label: str, values: list[Any], start: Any, png: bytes) -> dict[str, Any]:
+def _widget(
+    picture: Callable[[Any], bytes], label: str, values: list[Any], start: Any, png: bytes
+) -> dict[str, Any]:
     with needs_extra("lab"):
         import ipywidgets
 
-    knob = ipywidgets.SelectionSlider(options=values, value=start, description=label, continuous_update=False, style={"description_width": "initial"})
+    knob = ipywidgets.SelectionSlider(
+        options=values,
+        value=start,
+        description=label,
+        continuous_update=False,
+        style={"description_width": "initial"},
+    )
     image = ipywidgets.Image(value=png, format="png", layout={"width": "fit-content"})
     knob.observe(lambda change: setattr(image, "value", picture(change.new)), "value")
     return ipywidgets.VBox([knob, image])._repr_mimebundle_()

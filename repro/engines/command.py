@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from repro.stores import Disk, Input, Store
 from repro.errors import InputError, ReproError, choices
+from repro.stores import Disk, Input, Store
 
 PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")  # {{name}} is {name} itself
 INPUT, OUTPUT = "input", "output"
@@ -34,6 +34,11 @@ class Command:
         self.output: str | None = None
         self.log: Path | None = None  # where to keep what the job prints
         self.expected_s = (0.0, 0.0)  # the run's predicted time, and its upper bound
+
+    @property
+    def place(self) -> str:
+        """Where it runs. Times from one place say little about another."""
+        return self.name
 
     def given(self, source: Input | None, output: str | None = None) -> Self:
         """The same job on another input."""

@@ -36,7 +36,12 @@ class Emr(Command):
     name, startup_s = "emr", emr.START_S
 
     def __init__(
-        self, jar: str | None, words: Sequence[str], lease: Lease, options: Options, prices: Mapping[str, float]
+        self,
+        jar: str | None,
+        words: Sequence[str],
+        lease: Lease,
+        options: Options,
+        prices: Mapping[str, float],
     ) -> None:
         super().__init__(words, Bucket(lease.account, options.staging))
         if jar and not jar.startswith("s3://") and not Path(jar).is_file():
@@ -50,7 +55,9 @@ class Emr(Command):
         return [self.name, self.options.release, Path(self.jar or "spark").name, *super().identity()]
 
     def takes(self, name: str) -> bool:
-        return name in CLUSTER or (name == "mappers" or site.is_property(name) if self.jar else spark.is_property(name))
+        return name in CLUSTER or (
+            name == "mappers" or site.is_property(name) if self.jar else spark.is_property(name)
+        )
 
     def check(self, grid: Grid) -> None:
         super().check(grid)
@@ -60,7 +67,9 @@ class Emr(Command):
         if self.jar:
             site.check_mappers(grid, self.input, self.uses("mappers"))
         if self.jar and not self.jar.startswith("s3://") and not self.options.staging:
-            raise InputError(f"EMR reads from S3, so name a folder there for {self.jar}: --staging s3://BUCKET/FOLDER.")
+            raise InputError(
+                f"EMR reads from S3, so name a folder there for {self.jar}: --staging s3://BUCKET/FOLDER."
+            )
         for word in [] if self.jar else self.words:
             if re.fullmatch(r"[^=:]+\.(py|jar|zip)", word) and Path(word).is_file():
                 raise InputError(f"EMR cannot see {word} on this machine. Copy it to S3, and give that path.")
@@ -89,7 +98,8 @@ class Emr(Command):
         budget.confirm(
             f"{what} A run starts an EMR cluster in {self.lease.account.region}, of up to {machines} machines and "
             f"${usd:,.2f} an hour. Starting {runs} costs up to about ${runs * usd * self.startup_s / 3600:,.2f}."
-            + " While nodes are swapped, there may be twice as many." * self._may_pay()
+            + " While nodes are swapped, there may be twice as many."
+            * self._may_pay()
         )
 
     def release(self) -> None:
@@ -104,10 +114,13 @@ class Emr(Command):
     def _step(self, values: Values) -> tuple[str, list[str]]:
         jar, words = self.jar, self.filled(values, "hdfs:///tmp/repro-output")
         if not jar:
-            jar, words = "command-runner.jar", ["spark-submit", *spark.as_flags(spark.properties(values)), *words]
+            jar, words = (
+                "command-runner.jar",
+                ["spark-submit", *spark.as_flags(spark.properties(values)), *words],
+            )
         elif not jar.startswith("s3://"):
             if jar not in self._uploaded:
-                self._uploaded[jar] = self.store.put(Path(jar).name, Path(jar).read_bytes())
+                self._uploaded[jar] = self.store.put(Path(jar).name, [Path(jar).read_bytes()])
             jar = self._uploaded[jar]
         if (length := len("".join([jar, *words]))) > MOST_STEP_CHARACTERS:
             raise InputError(f"The step has {length:,} characters, and EMR takes {MOST_STEP_CHARACTERS:,}.")
@@ -118,7 +131,11 @@ class Emr(Command):
         return {
             "ReleaseLabel": self.options.release,
             "Applications": [{"Name": name} for name in ["Hadoop", *["Spark"] * (not self.jar)]],
-            "Configurations": [{"Classification": "mapred-site", "Properties": properties}] if properties else [],
+            "Configurations": [
+                {"Classification": name, "Properties": own}
+                for name, own in site.by_file(properties).items()
+                if own
+            ],
             "ServiceRole": self.options.service_role,
             "JobFlowRole": self.options.instance_profile,
             **({"LogUri": f"{self.options.staging.rstrip('/')}/logs/"} if self.options.staging else {}),

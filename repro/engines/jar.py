@@ -5,8 +5,8 @@ from pathlib import Path
 
 from repro.engines import site
 from repro.engines.command import Command, Grid, Values
-from repro.stores import Store
 from repro.errors import InputError
+from repro.stores import Store
 from repro.workloads.build import build, java
 
 

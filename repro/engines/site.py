@@ -1,12 +1,14 @@
 """Hadoop's configuration files, and a run's values as Hadoop's properties."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from repro.stores import Input
+from repro.collect.logs import hadoop_conf
 from repro.engines.setting import HADOOP_NAMES
 from repro.errors import InputError
+from repro.stores import Input
 
 
 def write_site(path: Path, properties: Mapping[str, object], onto: Path | None = None) -> None:
@@ -26,6 +28,25 @@ def write_site(path: Path, properties: Mapping[str, object], onto: Path | None =
     ElementTree.ElementTree(site).write(path)
 
 
+def read_site(path: Path) -> dict[str, str]:
+    """Nothing, if there is no such file or it is damaged."""
+    try:
+        return hadoop_conf.values(ElementTree.parse(path).getroot())
+    except (OSError, ElementTree.ParseError):
+        return {}
+
+
+def by_file(given: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    """HDFS and YARN load their own defaults late, so their properties must be in their own files."""
+    files: dict[str, dict[str, str]] = {"mapred-site": {}, "hdfs-site": {}, "yarn-site": {}}
+    for name, value in given.items():
+        own = (
+            "hdfs" if name.startswith("dfs.") else "yarn" if re.match(r"yarn\.(?!app\.)", name) else "mapred"
+        )
+        files[f"{own}-site"][name] = value
+    return files
+
+
 def is_property(name: str) -> bool:
     return name in HADOOP_NAMES or "." in name
 
@@ -35,7 +56,9 @@ def check_mappers(grid: Mapping[str, Sequence[str]], source: Input | None, passe
         for mappers in grid.get("mappers", []):
             source.split_bytes(mappers)
     elif "mappers" in grid and not passed_on:
-        raise InputError("Hadoop sets the mappers by the size of its splits, so name the job's input with --input.")
+        raise InputError(
+            "Hadoop sets the mappers by the size of its splits, so name the job's input with --input."
+        )
 
 
 def properties(values: Mapping[str, str], source: Input | None) -> dict[str, str]:

@@ -46,13 +46,17 @@ class Profile:
                 done, total = set(self._done(plan)["run_id"]), min(budget or len(plan), len(plan))
                 if total > len(done):
                     waiting = [values for run_id, (values, _) in plan.items() if run_id not in done]
-                    self.engine.approve(f"Profiling makes up to {total - len(done)} runs.", waiting, total - len(done))
+                    self.engine.approve(
+                        f"Profiling makes up to {total - len(done)} runs.", waiting, total - len(done)
+                    )
                 order = self._shuffled(plan, done) if budget is None else self._suggested(plan, budget, goal)
                 for run_id in progress(order, len(done), total):
                     values, repeat = plan[run_id]
                     row = self.book.run(self.engine, run_id, values, self.timeout_s, {"repeat": repeat})
                     if row["status"] == "incomplete":
-                        raise ReproError(f"A run is incomplete: {row['error']}. Repeat the command to make it again.")
+                        raise ReproError(
+                            f"A run is incomplete: {row['error']}. Repeat the command to make it again."
+                        )
         except Timeout:
             raise InputError(f"Another profile is measuring into {path} right now.") from None
         return self._done(plan)
@@ -67,7 +71,9 @@ class Profile:
 
     def _shuffled(self, plan: Mapping[str, Any], done: set[str]) -> Iterator[str]:
         """In random order, the host's slow spells fall on all settings alike."""
-        return (run_id for run_id in random.Random(self.seed).sample(list(plan), len(plan)) if run_id not in done)
+        return (
+            run_id for run_id in random.Random(self.seed).sample(list(plan), len(plan)) if run_id not in done
+        )
 
     def _suggested(self, plan: Mapping[str, tuple[Values, int]], budget: int, goal: str) -> Iterator[str]:
         table = pd.DataFrame([self.book.cells(values) for values, _ in plan.values()], list(plan))

@@ -34,9 +34,18 @@ class Book:
     def cells(self, values: Values) -> dict[str, Any]:
         return {name: typed(self.grid[name])[self.grid[name].index(text)] for name, text in values.items()}
 
-    def run(self, engine: Command, run_id: str, values: Values, timeout_s: float, more: Mapping[str, Any]) -> dict[str, Any]:
+    def run(
+        self, engine: Command, run_id: str, values: Values, timeout_s: float, more: Mapping[str, Any]
+    ) -> dict[str, Any]:
         """The run's row. It is saved before its cluster is ended, in case that fails."""
-        row = {"run_id": run_id, "job": self.job, "status": None, "started_at": now(), **more, **self.cells(values)}
+        row = {
+            "run_id": run_id,
+            "job": self.job,
+            "status": None,
+            "started_at": now(),
+            **more,
+            **self.cells(values),
+        }
         try:
             with self.watch() if self.watch else contextlib.nullcontext() as watch:
                 result = engine.run(values, timeout_s)
@@ -44,8 +53,10 @@ class Book:
             said, window = result.pop("said", ""), result.pop("window", None)
             if watch and window and result["status"] == "succeeded":
                 result |= watch.columns(*window)
-            result = {name: value for name, value in result.items() if name not in values and value is not None}
-            row |= {"runtime_s": None, "cpu_s": None, "error": ""} | result | {"ran_on": engine.name}
+            result = {
+                name: value for name, value in result.items() if name not in values and value is not None
+            }
+            row |= {"runtime_s": None, "cpu_s": None, "error": ""} | result | {"ran_on": engine.place}
             self._save(pd.DataFrame([row]))
         finally:
             engine.release()

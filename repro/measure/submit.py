@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 
 from repro.engines.command import INPUT, OUTPUT, Command, Values
-from repro.stores import Input
 from repro.errors import InputError, ReproError
 from repro.measure.profile import settings
 from repro.measure.recording import Book
@@ -20,6 +19,7 @@ from repro.plan.recommend import recommend
 from repro.plan.suggest import suggest
 from repro.runs.columns import PRICE, folded
 from repro.runs.writing import stored_runs
+from repro.stores import Input
 
 SHARES = (1 / 8, 1 / 4)  # of the input. It takes two sizes to tell the work from the fixed cost.
 
@@ -48,7 +48,9 @@ class Submission:
         if not self.features:
             raise InputError("Give the settings to choose from with --grid, or the input with --input.")
         if self.engine.uses(OUTPUT) != bool(self.engine.output):
-            raise InputError("Give the job both an {output} among its arguments and --output PATH, or neither.")
+            raise InputError(
+                "Give the job both an {output} among its arguments and --output PATH, or neither."
+            )
         if self.engine.output and self.engine.store.sizes(self.engine.output):
             raise InputError(f"{self.engine.output} exists already. Remove it, or choose another --output.")
 
@@ -59,13 +61,23 @@ class Submission:
     def history(self) -> pd.DataFrame:
         """The runs that have every feature, unless they ran on another engine. A lone job need not be named."""
         runs, job = stored_runs(self.book.path), self.book.job
-        runs = runs.rename(columns={name: f for name in runs for f in self.features if folded(name) == folded(f) and f not in runs})
-        runs = runs.reindex(columns=list(dict.fromkeys([*runs, "job", "ran_on", "runtime_s", *self.features])))
+        runs = runs.rename(
+            columns={
+                name: f for name in runs for f in self.features if folded(name) == folded(f) and f not in runs
+            }
+        )
+        runs = runs.reindex(
+            columns=list(dict.fromkeys([*runs, "job", "ran_on", "runtime_s", *self.features]))
+        )
         if set(runs["job"].dropna()) <= {job}:
             runs["job"] = job
         status = statuses(runs).to_numpy()
-        told = ((status == "succeeded") & runs["runtime_s"].notna()) | (status == "failed") | (status == "killed")
-        here = runs["ran_on"].isna() | (runs["ran_on"] == self.engine.name)
+        told = (
+            ((status == "succeeded") & runs["runtime_s"].notna())
+            | (status == "failed")
+            | (status == "killed")
+        )
+        here = runs["ran_on"].isna() | (runs["ran_on"] == self.engine.place)
         return runs.assign(status=status)[told & here].dropna(subset=["job", *self.features])
 
     def profile(self, count: int, samples: Callable[[], Sequence[Input]]) -> None:
@@ -74,31 +86,55 @@ class Submission:
             return
         if not (self.engine.input and self.engine.uses(INPUT) and self.engine.uses(OUTPUT)):
             raise InputError(
-                f"{self.book.path} has {count - lacking} runs of {self.book.job} with {', '.join(self.features)}, so it "
-                "must be tried on samples. Give it {input} and {output}, with --input, or lower --profile-runs."
+                f"{self.book.path} has {count - lacking} runs of {self.book.job} with {', '.join(self.features)}, "
+                "so it must be tried on samples. Give it {input} and {output}, with --input, or lower --profile-runs."
             )
-        self.engine.approve(f"{self.book.job} is new, so {lacking} runs on samples of its input come first.", settings(self.book.grid), lacking)
-        trials = [(engine, values) for engine in map(self.engine.given, samples()) for values in settings(self.book.grid) if _suits(engine, values)]
+        self.engine.approve(
+            f"{self.book.job} is new, so {lacking} runs on samples of its input come first.",
+            settings(self.book.grid),
+            lacking,
+        )
+        trials = [
+            (engine, values)
+            for engine in map(self.engine.given, samples())
+            for values in settings(self.book.grid)
+            if _suits(engine, values)
+        ]
         if not trials:
-            raise InputError("No setting of the grid suits a sample of the input. Name another with --sample.")
+            raise InputError(
+                "No setting of the grid suits a sample of the input. Name another with --sample."
+            )
         table = pd.DataFrame([self._row(*trial) for trial in trials])
         for number in range(1, lacking + 1):
             with warnings.catch_warnings(action="ignore"):
                 ranked = suggest(self.history(), table, "runtime_s", self.features, job="job", seed=self.seed)
             engine, values = trials[ranked.index[0]]
-            print(f"Sample run {number} of {lacking}: {described(self._row(engine, values), self.features)}", file=sys.stderr)
-            self.book.run(engine, _new_id(), values, self.timeout_s, {})
+            print(
+                f"Sample run {number} of {lacking}: {described(self._row(engine, values), self.features)}",
+                file=sys.stderr,
+            )
+            row = self.book.run(engine, _new_id(), values, self.timeout_s, {})
+            if row["status"] == "incomplete":
+                raise ReproError(f"A sample run is incomplete: {row['error']}.")
+            if number >= 2 and "succeeded" not in set(self._own(self.history())["status"]):
+                raise ReproError(f"The first {number} sample runs failed. {self._mend}")
 
     def choose(self, price: Callable[[Values], float] | None, **terms: Any) -> Choice:
         """The best setting by `recommend`, with these terms, of those at which the job has not only failed."""
         runs, each = self.history(), settings(self.book.grid)
         worked = runs[runs["status"] == "succeeded"]
         if not (own := len(self._own(worked))):
-            raise ReproError(f"No run of {self.book.job} in {self.book.path} succeeded with {', '.join(self.features)}. Mend the cause, and delete its failed rows.")
-        table = pd.DataFrame([self._row(self.engine, values) | ({PRICE: price(values)} if price else {}) for values in each])
-        tried, good = ({*map(tuple, self._own(rows)[list(self.book.grid)].to_numpy())} for rows in (runs, worked))
+            raise ReproError(f"No run of {self.book.job} in {self.book.path} has succeeded. {self._mend}")
+        table = pd.DataFrame(
+            [self._row(self.engine, values) | ({PRICE: price(values)} if price else {}) for values in each]
+        )
+        tried, good = (
+            {*map(tuple, self._own(rows)[list(self.book.grid)].to_numpy())} for rows in (runs, worked)
+        )
         if self.book.grid:
-            failing = pd.Series([tuple(row) in tried - good for row in table[list(self.book.grid)].to_numpy()])
+            failing = pd.Series(
+                [tuple(row) in tried - good for row in table[list(self.book.grid)].to_numpy()]
+            )
             table = table if failing.all() else table[~failing]
         fitted = fit(worked, "runtime_s", self.features, job="job", seed=self.seed)
         ranked = recommend(fitted, table, startup_s=self.engine.startup_s, **terms)
@@ -112,7 +148,9 @@ class Submission:
         models = list(runs["cpu_model"].unique())
         with warnings.catch_warnings(action="ignore"):
             fitted = fit(runs, "runtime_s", [*self.features, "cpu_model"], seed=self.seed)
-            seconds = fitted.predict([self._row(self.engine, choice.values) | {"cpu_model": model} for model in models])
+            seconds = fitted.predict(
+                [self._row(self.engine, choice.values) | {"cpu_model": model} for model in models]
+            )
         return dict(zip(models, 1 / seconds, strict=True))
 
     def run(self, choice: Choice) -> dict[str, Any]:
@@ -120,13 +158,23 @@ class Submission:
         engine.expected_s = choice.forecast["predicted_s"], choice.forecast[["predicted_s", "high_s"]].max()
         engine.approve("That runs the job.", [choice.values], 1)
         engine.log = self.book.path.with_name(f"{run_id}.log")
-        return self.book.run(engine, run_id, choice.values, self.timeout_s, {"predicted_s": round(engine.expected_s[0], 3)})
+        return self.book.run(
+            engine, run_id, choice.values, self.timeout_s, {"predicted_s": round(engine.expected_s[0], 3)}
+        )
+
+    @property
+    def _mend(self) -> str:
+        return f"Mend the cause, and delete the failed rows from {self.book.path}."
 
     def _own(self, runs: pd.DataFrame) -> pd.DataFrame:
         return runs[runs["job"] == self.book.job]
 
     def _row(self, engine: Command, values: Values) -> dict[str, Any]:
-        return {"job": self.book.job, **({"input_bytes": engine.input.bytes} if engine.input else {}), **self.book.cells(values)}
+        return {
+            "job": self.book.job,
+            **({"input_bytes": engine.input.bytes} if engine.input else {}),
+            **self.book.cells(values),
+        }
 
 
 def described(row: Any, names: Sequence[str]) -> str:

@@ -124,7 +124,9 @@ def _is_remark(column: pd.Series) -> bool:
 
 def default_features(runs: pd.DataFrame, target: str) -> list[str]:
     """The usual features that vary; if none does, every other column that varies."""
-    usual = [name for name in USUAL_FEATURES if name in runs and len(runs[[name]].dropna().drop_duplicates()) > 1]
+    usual = [
+        name for name in USUAL_FEATURES if name in runs and len(runs[[name]].dropna().drop_duplicates()) > 1
+    ]
     require_columns(runs, names := usual or [name for name in runs if name not in NEVER_FEATURES])
     names = usual or [name for name in names if is_amount(runs[name]) or not _is_remark(runs[name])]
     if varying := [name for name in names if name != target and runs[name].nunique() > 1]:

@@ -101,7 +101,9 @@ class Hunt:
             worked = hunt_hours * (not terms.idles)
             hours = hunt_hours + (terms.hours - worked) * ratio
             bill = job_cost(hours * 3600, price, terms.billing)
-            each = np.broadcast_arrays(launches, hunt_hours, hours, bill, 1 - ratio, hunt_hours - worked * ratio)
+            each = np.broadcast_arrays(
+                launches, hunt_hours, hours, bill, 1 - ratio, hunt_hours - worked * ratio
+            )
             sums += [odds @ values @ chances for values in each]
         launched, hunting, working, billed, time_saved, forgone_hours = map(float, sums)
         overhead = launched * terms.usd_per_launch()

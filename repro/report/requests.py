@@ -15,11 +15,16 @@ Requests = dict[Path, dict[str, Any]]  # each notebook's parameters, and a diges
 
 def for_papers(root: Path, traces: Path | None, given: Mapping[str, str], flag: str) -> Requests:
     """`root` holds notebooks/ and data/. With `traces`, only the notebooks of the campaigns found there."""
-    campaigns, notebooks = find_campaigns((traces or root / "data").expanduser().resolve()), root / "notebooks/papers"
+    campaigns, notebooks = (
+        find_campaigns((traces or root / "data").expanduser().resolve()),
+        root / "notebooks/papers",
+    )
     for name, folder in campaigns.items():
         if not (notebooks / name).is_dir():
             raise InputError(f'No notebook reads the "{name}" campaign in {folder}.')
-    found = with_parameters((n for n in notebooks.glob("*/*.ipynb") if not traces or n.parent.name in campaigns), given, flag)
+    found = with_parameters(
+        (n for n in notebooks.glob("*/*.ipynb") if not traces or n.parent.name in campaigns), given, flag
+    )
     for notebook, request in found.items():
         if "traces" in declared_parameters(notebook):
             if not (campaign := campaigns.get(notebook.parent.name)):
@@ -35,10 +40,16 @@ def with_parameters(notebooks: Iterable[Path], given: Mapping[str, str], flag: s
     for notebook in sorted(notebooks):
         declared = declared_parameters(notebook)
         known |= (names := declared.keys() - RESERVED)
-        own = {name: _cast(f"{flag} gives {name}", text, declared[name]) for name, text in given.items() if name in names}
+        own = {
+            name: _cast(f"{flag} gives {name}", text, declared[name])
+            for name, text in given.items()
+            if name in names
+        }
         found[notebook] = {"parameters": own}
     for name in given.keys() - known:
-        raise InputError(f'{flag} names "{name}", which no notebook takes from it. {choices(name, sorted(known))}')
+        raise InputError(
+            f'{flag} names "{name}", which no notebook takes from it. {choices(name, sorted(known))}'
+        )
     return found
 
 

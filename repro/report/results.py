@@ -80,13 +80,24 @@ def verdicts(claims: Sequence[Claim]) -> str:
         lines.append(f"\n{paper}")
         for claim in (claim for claim in claims if claim.paper == paper):
             lines.append(f"  {claim.verdict:<15} {claim.claim}")
-            lines.append(f"  {'':<15}   paper: {claim.paper_value}; ours ({claim.evidence}): {claim.our_value}")
+            lines.append(
+                f"  {'':<15}   paper: {claim.paper_value}; ours ({claim.evidence}): {claim.our_value}"
+            )
     return "\n".join(lines)
 
 
 def summary(sections: Sequence[Path], claims: Sequence[Claim], target: Path, work: Path) -> str:
     where = f"Read {target}/RESULTS.md. The verdicts and their rules are in {target}/claims.csv."
-    return "\n".join([verdicts(claims), "", f"{tally(claims)}.", *caveats(sections), where, f"The executed notebooks are in {work}/."])
+    return "\n".join(
+        [
+            verdicts(claims),
+            "",
+            f"{tally(claims)}.",
+            *caveats(sections),
+            where,
+            f"The executed notebooks are in {work}/.",
+        ]
+    )
 
 
 def differences(fresh: Mapping[str, bytes], kept: Mapping[str, bytes]) -> list[str]:
@@ -119,7 +130,7 @@ def _table(claims: Sequence[Claim]) -> str:
 
 
 def _page(sections: Sequence[Path], claims: Sequence[Claim]) -> str:
-    kinds = [f"*{kind}* means {EVIDENCE[kind]}" for kind in dict.fromkeys(claim.evidence for claim in claims)]
+    kinds = [f"*{kind}* means {EVIDENCE[kind]}" for kind in EVIDENCE]
     parts = [
         "# Results",
         "`make reproduce` writes this page from the raw traces. It reports a replication: the published "

@@ -5,7 +5,16 @@ import re
 STATUSES = ["succeeded", "failed", "killed", "incomplete"]
 USUAL_FEATURES = ["input_bytes", "mappers", "reducers", "nodes", "instance_type", "cpu_model"]
 RESULTS = ["runtime_s", "cpu_s", "cpu_cycles"]
-RECORDS = ["started_at", "repeat", "error", "ran_on", "job_id", "predicted_s", "machine_cpu_s", "unknown_vm_s"]
+RECORDS = [
+    "started_at",
+    "repeat",
+    "error",
+    "ran_on",
+    "job_id",
+    "predicted_s",
+    "machine_cpu_s",
+    "unknown_vm_s",
+]
 NEVER_FEATURES = ["row", "run_id", "job", "status", *RECORDS, *RESULTS]
 
 TEXT = ["run_id", "job", "status", "instance_type", "cpu_model"]

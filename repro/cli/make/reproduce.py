@@ -27,7 +27,9 @@ VALIDATED = FIGURES / results.VALIDATION  # what `make validate` left, whose cla
 
 
 def prepare(folder: str = "") -> None:
-    write_requests(Path(folder or work_folder()), requests.for_papers(Path(), traces(), parameters(), "PARAMS"))
+    write_requests(
+        Path(folder or work_folder()), requests.for_papers(Path(), traces(), parameters(), "PARAMS")
+    )
 
 
 def write_requests(work: Path, notebooks: Mapping[Path, dict[str, Any]]) -> None:

@@ -30,7 +30,19 @@ def main() -> None:
 
     _gather()
     shutil.rmtree(SITE, ignore_errors=True)
-    command = [sys.executable, "-m", "sphinx", "-q", "-W", "-c", "docs", "-d", SOURCE / ".doctrees", SOURCE, SITE]
+    command = [
+        sys.executable,
+        "-m",
+        "sphinx",
+        "-q",
+        "-W",
+        "-c",
+        "docs",
+        "-d",
+        SOURCE / ".doctrees",
+        SOURCE,
+        SITE,
+    ]
     if subprocess.run(list(map(str, command)), check=False).returncode:
         raise ReproError("Sphinx found the faults above.")
     print(f"Open {SITE / 'index.html'}.")
@@ -43,20 +55,29 @@ def _gather() -> None:
         shutil.copytree(folder, SOURCE / folder)
     for name in ("LICENSE", "CITATION.cff", "environment.yml"):
         shutil.copy(name, SOURCE)
-    lists = ("\n".join(["```{toctree}", ":hidden:", ":glob:", f":caption: {title}", *pages, "```"]) for title, pages in CONTENTS.items())
-    (SOURCE / "README.md").write_text("\n\n".join([Path("README.md").read_text(encoding="utf-8"), *lists]), encoding="utf-8")
+    lists = (
+        "\n".join(["```{toctree}", ":hidden:", ":glob:", f":caption: {title}", *pages, "```"])
+        for title, pages in CONTENTS.items()
+    )
+    (SOURCE / "README.md").write_text(
+        "\n\n".join([Path("README.md").read_text(encoding="utf-8"), *lists]), encoding="utf-8"
+    )
     for executed in SHIPPED.glob("*/*.ipynb"):
         _copy(executed, SOURCE / "notebooks/papers" / executed.relative_to(SHIPPED))
     others = [Path("notebooks/your_job.ipynb"), *sorted(Path("notebooks/lessons").glob("*.ipynb"))]
     (SOURCE / "notebooks/lessons").mkdir()
-    Parallel(-1, batch_size=1)(delayed(execute)(each.absolute(), (SOURCE / each).absolute(), {}) for each in others)
+    Parallel(-1, batch_size=1)(
+        delayed(execute)(each.absolute(), (SOURCE / each).absolute(), {}) for each in others
+    )
     (SOURCE / "README.md").rename(SOURCE / "index.md")
 
 
 def _copy(executed: Path, target: Path) -> None:
     """Without the cell in which papermill set this machine's paths."""
     notebook = json.loads(executed.read_bytes())
-    notebook["cells"] = [cell for cell in notebook["cells"] if "injected-parameters" not in cell["metadata"].get("tags", [])]
+    notebook["cells"] = [
+        cell for cell in notebook["cells"] if "injected-parameters" not in cell["metadata"].get("tags", [])
+    ]
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(json.dumps(notebook))
 

@@ -59,7 +59,9 @@ def _samples(step: Any, legend: Sequence[str], rows: Sequence[tuple[Any, Sequenc
 
 def _recording(samples: list[Sample]) -> Recording:
     if not samples:
-        raise InputError("it has no sample of a VM's average CPU use. Ask for cf=AVERAGE, and an earlier start")
+        raise InputError(
+            "it has no sample of a VM's average CPU use. Ask for cf=AVERAGE, and an earlier start"
+        )
     vms = " ".join(sorted({sample.machine for sample in samples}))
     name = f"xen-{hashlib.sha256(vms.encode()).hexdigest()[:8]}"
     return Recording(f"{name} {utc(min(each.end_s - each.length_s for each in samples))}", name, samples)

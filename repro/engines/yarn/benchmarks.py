@@ -17,13 +17,14 @@ from repro.engines.benchmarks import Conditions, Outcome, input_name, wrong_task
 from repro.engines.setting import CPU_CLASSES, ClusterSetting, Setting, hadoop_conf
 from repro.engines.yarn.engine import Yarn
 from repro.engines.yarn.loopback import Cluster
-from repro.errors import InputError
+from repro.errors import InputError, ReproError
 from repro.workloads.build import JAR, build
 from repro.workloads.inputs import WITHOUT_INPUT, records
 
 STEP_S, PROBE_S = 1, 0.1
 NO_PROBE = 1.0  # on other machines, where every sample has this and so no correction is made
 WARM_UP_TIMEOUT_S = 3600
+ATTEMPTS, PAUSE_S = 3, 60
 
 
 class YarnBenchmarks:
@@ -60,6 +61,14 @@ class YarnBenchmarks:
         )
 
     def run(self, setting: Setting, timeout_s: float) -> Outcome:
+        """A cluster's hiccup must not end a campaign of weeks, whose inputs take hours to make again."""
+        for _ in range(ATTEMPTS - 1):
+            with contextlib.suppress(ReproError):
+                return self._attempt(setting, timeout_s)
+            time.sleep(PAUSE_S)
+        return self._attempt(setting, timeout_s)
+
+    def _attempt(self, setting: Setting, timeout_s: float) -> Outcome:
         path, size = self._inputs[input_name(setting)]
         values = hadoop_conf(setting, size)
         if setting.job in WITHOUT_INPUT:
@@ -76,6 +85,8 @@ class YarnBenchmarks:
         self._yarn.words = [setting.job, path, "{output}"]
         with _probing(self.is_here) as probes:
             row = self._yarn.run({name: str(value) for name, value in values.items()}, timeout_s)
+        if row["status"] == "incomplete":
+            raise ReproError(f"A run's history was not found. {row['said']}")
         if row["status"] != "succeeded":
             error = f"{row['error']}. {row.get('said', '')}".strip()
             return Outcome({"status": row["status"], "input_bytes": size, "error": error})
@@ -111,17 +122,15 @@ class YarnBenchmarks:
 
     def _upload(self, setting: Setting) -> str:
         """The input goes straight to the cluster, so it needs no room here. Returns its digest."""
-        digest, size, asked = hashlib.sha256(), 0, round(setting.input_mb * 1e6)
+        digest, asked = hashlib.sha256(), round(setting.input_mb * 1e6)
 
-        def counted() -> Iterator[bytes]:
-            nonlocal size
+        def digested() -> Iterator[bytes]:
             for record in records(setting.job, asked, self.seed):
                 digest.update(record)
-                size += len(record)
                 yield record
 
-        self._yarn.client.write(path := self._yarn.client.new_path(input_name(setting)), counted())
-        self._inputs[input_name(setting)] = path, size or asked
+        source = self._yarn.client.stored(input_name(setting), digested())
+        self._inputs[input_name(setting)] = source.path, source.bytes or asked
         return digest.hexdigest()
 
 

@@ -13,8 +13,9 @@ from functools import cached_property
 from pathlib import Path
 
 from repro.engines.command import last_words
-from repro.stores import Store
+from repro.engines.site import read_site
 from repro.errors import InputError, ReproError
+from repro.stores import Store, literal
 
 PATIENCE_S = 300
 LISTED = re.compile(r"^-\S+ .*? (\d+) \d{4}-\d\d-\d\d \d\d:\d\d (.*)$", re.MULTILINE)
@@ -38,8 +39,14 @@ class Client(Store):
 
     @cached_property
     def conf(self) -> Path:
-        """The folder of configuration files, which always leads the class path."""
-        return Path(_call(self.hadoop, "classpath").strip().splitlines()[-1].split(":")[0]).absolute()
+        """The folder of configuration files, which is on the class path."""
+        for entry in map(Path, _call(self.hadoop, "classpath").strip().splitlines()[-1].split(":")):
+            if (entry / "core-site.xml").is_file():
+                return entry.absolute()
+        raise InputError("No folder of `hadoop classpath` has a core-site.xml. Set HADOOP_CONF_DIR.")
+
+    def settings(self, file: str) -> dict[str, str]:
+        return read_site(self.conf / file)
 
     def version(self) -> str:
         return _call(self.hadoop, "version").split()[1]
@@ -59,10 +66,16 @@ class Client(Store):
         return _call(self.hadoop, "fs", *words)
 
     def new_path(self, name: str) -> str:
-        self._used = True
+        if not self._used:  # samples and outputs are as private as the input
+            self._used = True
+            self.fs("-D", "fs.permissions.umask-mode=077", "-mkdir", "-p", self.scratch)
         return f"{self.scratch}/{uuid.uuid4().hex[:8]}/{name}"
 
     def sizes(self, path: str) -> dict[str, int]:
+        """The path as it is spelt or, if there is no such, as a pattern."""
+        return self._listed(literal(path)) or (self._listed(path) if literal(path) != path else {})
+
+    def _listed(self, path: str) -> dict[str, int]:
         try:
             return {file: int(size) for size, file in LISTED.findall(self.fs("-ls", "-R", path))}
         except ReproError as error:
@@ -71,23 +84,21 @@ class Client(Store):
             return {}
 
     def head(self, file: str, count: int) -> bytes:
-        command = [self.hadoop, "fs", "-cat", file]
+        command = [self.hadoop, "fs", "-cat", literal(file)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as reader:
             data = reader.stdout.read(count) if reader.stdout else b""
             reader.kill()
         return data
 
-    def put(self, name: str, data: bytes) -> str:
-        self.write(path := self.new_path(re.sub(r"[^\w.-]", "_", name)), [data])
-        return path
-
-    def write(self, path: str, chunks: Iterable[bytes]) -> None:
+    def put(self, name: str, chunks: Iterable[bytes]) -> str:
+        path = self.new_path(re.sub(r"[^\w.-]", "_", name))
         command = [self.hadoop, "fs", "-put", "-f", "-", path]
         with contextlib.suppress(BrokenPipeError), subprocess.Popen(command, stdin=subprocess.PIPE) as writer:
             assert writer.stdin
             writer.stdin.writelines(chunks)
         if writer.wait():
             raise ReproError(f"Could not write {path} on the cluster.")
+        return path
 
     def remove(self, path: str) -> None:
         try:

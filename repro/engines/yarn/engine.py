@@ -1,9 +1,11 @@
 """A Hadoop jar on an existing YARN cluster, with the run's row taken from its job history."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from repro.collect.logs.found import Job
 from repro.collect.logs.hadoop_conf import number
@@ -27,8 +29,13 @@ class Yarn(Jar):
         super().__init__(jar, words, self.client)
         self.history = find_history(self.client, history)
 
+    @property
+    def place(self) -> str:
+        host = urlsplit(self.client.settings("core-site.xml").get("fs.defaultFS", "").strip()).hostname
+        return f"{self.name} {host or ''}".strip()
+
     def identity(self) -> list[str]:
-        return [self.name, *super().identity()]
+        return [self.place, *super().identity()]
 
     def nodes(self) -> int:
         return self.client.nodes()
@@ -36,12 +43,16 @@ class Yarn(Jar):
     def arguments(self, values: Values, scratch: Path) -> list[str]:
         """The run gets a copy of the client's configuration, with its own properties added."""
         (conf := scratch / "conf").mkdir()
-        for name in ("core-site.xml", "mapred-site.xml"):
-            site.write_site(conf / name, site.properties(values, self.input), onto=self.client.conf / name)
+        for name, own in site.by_file(site.properties(values, self.input)).items():
+            site.write_site(conf / f"{name}.xml", own, onto=self.client.conf / f"{name}.xml")
+        # The cluster's own hadoop-env.sh could undo --config, or silence the lines that name the job.
+        theirs, ours = (shlex.quote(str(path)) for path in (self.client.conf / "hadoop-env.sh", conf))
+        exports = f"export HADOOP_CONF_DIR={ours} HADOOP_ROOT_LOGGER=INFO,console"
+        (conf / "hadoop-env.sh").write_text(f"if [ -f {theirs} ]; then . {theirs}; fi\n{exports}\n")
         for path in self.client.conf.iterdir():
             if not (conf / path.name).exists():
                 (conf / path.name).symlink_to(path)
-        launch = ["env", "HADOOP_ROOT_LOGGER=INFO,console", self.client.hadoop, "--config", str(conf)]
+        launch = [self.client.hadoop, "--config", str(conf)]
         return [*launch, "jar", self.jar, *self.filled(values, f"{self._work}/{OUTPUT}")]
 
     def measure(self, values: Values, timeout_s: float, scratch: Path) -> dict[str, Any]:
@@ -68,7 +79,11 @@ class Yarn(Jar):
         except ReproError as error:
             return {"status": "incomplete", "error": "its history was not found", "said": str(error), **known}
         wrong = _disobeyed(values, site.properties(values, self.input), jobs[0], confs[0])
-        return ({"status": "failed", "error": wrong} if wrong else _as_one(jobs)) | known | {"window": found["window"]}
+        return (
+            ({"status": "failed", "error": wrong} if wrong else _as_one(jobs))
+            | known
+            | {"window": found["window"]}
+        )
 
 
 def _disobeyed(values: Values, asked: Mapping[str, str], job: Job, conf: Mapping[str, str]) -> str | None:

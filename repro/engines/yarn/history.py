@@ -1,15 +1,16 @@
 """Where the history of a job that has just ended is found: on the JobHistory Server, or in its files."""
 
+import contextlib
 import re
 import tempfile
 import time
 from pathlib import Path
-from xml.etree import ElementTree
 
 from repro.collect.history_server import HistoryServer
 from repro.collect.logs import hadoop_conf
 from repro.collect.logs.formats import read_file
 from repro.collect.logs.found import Job
+from repro.engines.site import read_site
 from repro.engines.yarn.client import Client
 from repro.errors import InputError, ReproError
 from repro.web import WebError, is_url
@@ -19,22 +20,24 @@ USUAL_FOLDER = "/tmp/hadoop-yarn/staging/history"
 
 
 class HistoryFiles:
-    """`folder`, on the cluster's file system, has the intermediate and the final folder directly below it."""
+    """`folder`, on the cluster's file system, holds done/ and done_intermediate/. The user must be able to read done/."""
 
     def __init__(self, client: Client, folder: str) -> None:
         self.client, self.url = client, folder.rstrip("/")
 
     def check(self) -> None:
-        self.client.fs("-ls", self.url)
+        self.client.fs("-ls", f"{self.url}/done")
 
     def job(self, job_id: str) -> tuple[Job, dict[str, str]]:
-        places = "{*/*,*/[0-9]*/*/*/*}"  # intermediate/USER, and done/YEAR/MONTH/DAY/SERIAL
         with tempfile.TemporaryDirectory(prefix="repro-") as copies:
-            self.client.fs("-get", f"{self.url}/{places}/{job_id}{{-*.jhist,_conf.xml}}", copies)
+            # In the order in which the files move. Other users' intermediate folders may be closed to us.
+            for place in ("done_intermediate/*", "done/*/*/*/*"):
+                with contextlib.suppress(ReproError):
+                    self.client.fs("-get", "-f", f"{self.url}/{place}/{job_id}{{-*.jhist,_conf.xml}}", copies)
             jobs = [found for path in Path(copies).glob("*.jhist") for _, found in read_file(path)]
             if not jobs or not isinstance(jobs[0], Job):
                 raise ReproError(f"{self.url} has no whole history of {job_id}")
-            conf = _values(Path(copies, f"{job_id}_conf.xml"))
+            conf = read_site(Path(copies, f"{job_id}_conf.xml"))
         jobs[0].row |= hadoop_conf.parameters(conf)
         return jobs[0], conf
 
@@ -70,14 +73,11 @@ def awaited(history: History, job_id: str) -> tuple[Job, dict[str, str]]:
 
 
 def _configured_server(client: Client) -> list[str]:
-    conf = _values(client.conf / "mapred-site.xml")
+    conf = client.settings("mapred-site.xml")
     secure = conf.get("mapreduce.jobhistory.http.policy") == "HTTPS_ONLY"
     address = conf.get(f"mapreduce.jobhistory.webapp.{'https.' * secure}address", "").strip()
+    address = (
+        address
+        or f"{conf.get('mapreduce.jobhistory.address', '').partition(':')[0]}:{19890 if secure else 19888}"
+    )
     return [f"http{'s' * secure}://{address}"] if re.fullmatch(r"(?!0\.0\.0\.0)[\w.-]+:\d+", address) else []
-
-
-def _values(path: Path) -> dict[str, str]:
-    try:
-        return hadoop_conf.values(ElementTree.parse(path).getroot())
-    except (OSError, ElementTree.ParseError):
-        return {}

@@ -85,7 +85,8 @@ class Cluster:
             daemon.wait()
         for process in psutil.process_iter(["cwd"]):
             with contextlib.suppress(psutil.Error):
-                if (process.info["cwd"] or "").startswith(f"{self.folder}/nodemanager"):
+                inside = (process.info["cwd"] or "").startswith(f"{self.folder}/nodemanager")
+                if inside and "CONTAINER_ID" in process.environ():
                     process.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -111,8 +112,11 @@ class Cluster:
             offer = (
                 f"<memory>{sites.NODE_MB * (place < nodes)}</memory><vCores>{2 * (place < nodes)}</vCores>"
             )
-            option = f"<resourceOption><resource>{offer}</resource><overCommitTimeout>-1</overCommitTimeout></resourceOption>"
-            fetch(f"{self.url}/ws/v1/cluster/nodes/{node}/resource", xml=option)
+            option = f"<resource>{offer}</resource><overCommitTimeout>-1</overCommitTimeout>"
+            fetch(
+                f"{self.url}/ws/v1/cluster/nodes/{node}/resource",
+                xml=f"<resourceOption>{option}</resourceOption>",
+            )
         self._wait("the new size", lambda: self._metrics()["availableMB"] == nodes * sites.NODE_MB)
 
     def _lay_out(self, built: Path) -> None:

@@ -117,7 +117,10 @@ def learning_curve(runs: pd.DataFrame, counts: Iterable[int], draws: int, seed: 
                 own = frozenset(known.loc[known["job"] == job, "run_id"])
                 if (job, own) not in scored_before:
                     errors = predict(uv(known), tests[tests["job"] == job]).groupby("part")["error_pct"]
-                    scored_before[job, own] = {"mape_pct": errors.mean()["pool"], "worst_default_pct": errors.max()["default"]}
+                    scored_before[job, own] = {
+                        "mape_pct": errors.mean()["pool"],
+                        "worst_default_pct": errors.max()["default"],
+                    }
                 rows.append({"job": job, "profiling_runs": len(own), "draw": draw, **scored_before[job, own]})
     curve = pd.DataFrame(rows).drop_duplicates(["job", "profiling_runs", "draw"])
     return curve.astype({"job": runs["job"].dtype})

@@ -35,12 +35,12 @@ def fastest(fitted: Fitted, candidates: pd.DataFrame) -> pd.Series:
         return recommend(fitted, candidates, goal="fastest", confidence=None).iloc[0]
 
 
-def picks(runs: pd.DataFrame, configurations: int = 4, seed: int = 0) -> pd.DataFrame:
+def picks(runs: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
     """Each job's pick by each system, with its measured time. No model sees a run of the pool or the default.
 
     A system that cannot choose the CPU takes what comes, so its time is the mean over the classes.
     """
-    known = estimates.profiled(estimates.without_pool(runs), AD_HOC, configurations, seed)
+    known = estimates.profiled(estimates.without_pool(runs), AD_HOC, seed=seed)
     pool, rows = cells(runs, "pool"), []
     champions = champion_models(known, pool)
     blind = {"AROMA": estimates.aroma(known), "CPU-blind SVR": estimates.blind_svr(known)}
