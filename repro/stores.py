@@ -1,7 +1,6 @@
 """A job's input wherever it is stored: its size, its splits, and samples of it."""
 
 import math
-import os
 import random
 import re
 import tempfile
@@ -9,6 +8,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from repro.errors import InputError
@@ -165,4 +165,5 @@ def literal(path: str) -> str:
 
 def _above(files: list[str]) -> str:
     """The deepest folder that holds them all, with its slash."""
-    return "".join(os.path.commonprefix(files).rpartition("/")[:2])
+    columns = zip(*(file.split("/")[:-1] for file in files), strict=False)
+    return "".join(f"{parts[0]}/" for parts in takewhile(lambda parts: len(set(parts)) == 1, columns))

@@ -75,8 +75,6 @@ class Aws:
 
     def reset(self):
         if ids := self.running():
-            for each in ids:
-                self.ec2.modify_instance_attribute(InstanceId=each, DisableApiTermination={"Value": False})
             self.ec2.terminate_instances(InstanceIds=ids)
         self.forget()
 

@@ -69,7 +69,7 @@ def test_keeping_everything_comes_with_its_reason(reacquire, changes, why):
         ({"fleet": "slow=1,slow=2"}, "names slow twice"),
         ({"fleet": "slow=1.5"}, "whole number"),
         ({"fleet": "slow=0"}, "1 to 10,000 nodes"),
-        ({"price": -1}, "price must be a number above 0"),
+        ({"type": "m5.large"}, "--type is only for --apply"),
         ({"hours": "inf"}, "hours of work must be"),
         ({"max_launches": -1}, "cap on launches"),
     ],

@@ -47,8 +47,8 @@ def test_a_survey_counts_the_models_of_instances_that_are_tagged_and_end_by_them
     assert launch["InstanceInitiatedShutdownBehavior"] == "terminate"
     assert base64.b64decode(launch["UserData"]).startswith(b"#!/bin/sh\nshutdown -h +20\n")
     assert "exists already" in cli(f"{SURVEY} --to table1.csv").error
-    plan = f"reacquire --survey table1.csv --fleet '{SLOW}=1' --speeds '{SLOW}=1,{FAST}=2' --price 1 --hours 9 --format json"
-    assert json.loads(cli(plan).out)["launches"] == pytest.approx(4 / 3)
+    plan = f"reacquire --survey table1.csv --fleet '{SLOW}=1' --speeds '{SLOW}=1,{FAST}=2' --price 1"
+    assert json.loads(cli(f"{plan} --hours 9 --format json").out)["launches"] == pytest.approx(4 / 3)
 
 
 def test_graviton_gets_an_arm_image_and_a_name(aws, cli):
@@ -160,11 +160,11 @@ def test_of_a_live_fleet_only_what_we_launched_is_terminated(aws, cli):
     assert len(aws.left()) == 4
 
 
-def test_a_hunt_gives_up_when_launches_belie_the_shares(aws, cli):
+def test_a_hunt_gives_up_when_launches_belie_its_odds(aws, cli):
     aws.draws = itertools.repeat(SLOW)
-    line = f"{APPLY} --shares '{SLOW}=0.5,{FAST}=0.5' --hours 0.5 --instances {aws.own_instances([SLOW])[0]}"
+    line = f"{APPLY} --hours 0.5 --instances {aws.own_instances([SLOW])[0]}"
     assert cli(line).error is None
-    assert 3 < len(aws.sent("RunInstances")) < 30  # with fixed shares it would go on until the work was done
+    assert 3 < len(aws.sent("RunInstances")) < 12  # with fixed shares it would go on for all 30 minutes
     assert len(aws.left()) == 1
 
 
@@ -237,7 +237,13 @@ def test_cleanup_reads_every_page_and_one_stubborn_instance_does_not_shield_the_
     tags = OURS | {"mapreduce-repro:role": "candidate"}
     for _ in range(7):
         aws.own_instances([SLOW], tags)
-    protected = aws.own_instances([SLOW], tags, DisableApiTermination=True)
+    protected = aws.own_instances([SLOW], tags)
+
+    def protection(_, operation):
+        if operation == "TerminateInstances" and protected[0] in aws.calls[-1][1].values():
+            raise Refusal("OperationNotPermitted")
+
+    aws.fault = protection
     assert "OperationNotPermitted" in cli("cleanup --yes").error
     assert aws.left() == protected
 

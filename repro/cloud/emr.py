@@ -1,6 +1,5 @@
 """One EMR cluster for one step. It is also a supply of nodes, by growing and shrinking its core group."""
 
-import math
 import sys
 import uuid
 import warnings
@@ -61,7 +60,7 @@ class Cluster:
             }
             for role, count in (("MASTER", 1), ("CORE", self.size))
         ]
-        shutdown = {"Path": "file:/usr/bin/sudo", "Args": ["shutdown", "-h", f"+{math.ceil(life_s / 60)}"]}
+        shutdown = {"Path": "file:/usr/bin/sudo", "Args": ["shutdown", "-h", f"+{round(life_s / 60)}"]}
         self.reserve_s = need_s
         whole = {
             **request,
@@ -129,6 +128,7 @@ class Cluster:
 
     def outcome(self, timeout_s: float) -> dict[str, Any]:
         """The step's columns of the runs table. Its time is EMR's, from the step's start to its end."""
+        capped = self.budget.seconds_left() - POLL_S < timeout_s
         for status in self._polled("describe_step", "Step", timeout_s, StepId=self._step):
             if status["State"] == "COMPLETED":
                 took = status["Timeline"]["EndDateTime"] - status["Timeline"]["StartDateTime"]
@@ -142,7 +142,7 @@ class Cluster:
                 }
         if self._outage:
             return {"status": "incomplete", "error": "contact with EMR was lost", "said": str(self._outage)}
-        if self.budget.seconds_left() <= 2 * POLL_S:
+        if capped:
             return {"status": "incomplete", "error": f"ended at the cap of ${self.budget.max_usd:,.2f}"}
         return {"status": "killed", "error": f"still running after {timeout_s:g} s"}
 

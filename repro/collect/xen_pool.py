@@ -137,7 +137,8 @@ class Pool:
             raise _Refusal(self.address, failure.details) from None
         except ssl.SSLCertVerificationError as error:
             raise InputError(
-                f"The certificate of {self.address} is not trusted: {error.verify_message}. Name its issuer with --xen-ca."
+                f"The certificate of {self.address} is not trusted: {error.verify_message}. "
+                "Name its issuer with --xen-ca."
             ) from None
         except OSError as error:
             raise ReproError(f"{self.address} cannot be reached: {error}") from None

@@ -148,7 +148,7 @@ class Emr(Command):
     def _may_pay(self) -> bool:
         """Whether even the luckiest swap would save more time than one round of swapping takes."""
         speeds = self.odds.speeds.values() if self.odds else [1.0]
-        return self.expected_s[0] * (1 - min(speeds) / max(speeds)) > emr.ROUND_S
+        return bool(self.expected_s[0] * (1 - min(speeds) / max(speeds)) > emr.ROUND_S)
 
     def _swap(self, cluster: emr.Cluster) -> None:
         assert self.odds

@@ -155,7 +155,10 @@ class Submission:
 
     def run(self, choice: Choice) -> dict[str, Any]:
         run_id, engine = _new_id(), self.engine
-        engine.expected_s = choice.forecast["predicted_s"], choice.forecast[["predicted_s", "high_s"]].max()
+        engine.expected_s = (
+            float(choice.forecast["predicted_s"]),
+            float(choice.forecast[["predicted_s", "high_s"]].max()),
+        )
         engine.approve("That runs the job.", [choice.values], 1)
         engine.log = self.book.path.with_name(f"{run_id}.log")
         return self.book.run(

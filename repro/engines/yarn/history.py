@@ -20,7 +20,7 @@ USUAL_FOLDER = "/tmp/hadoop-yarn/staging/history"
 
 
 class HistoryFiles:
-    """`folder`, on the cluster's file system, holds done/ and done_intermediate/. The user must be able to read done/."""
+    """`folder`, on the cluster's file system, holds done/, which we must be able to read, and done_intermediate/."""
 
     def __init__(self, client: Client, folder: str) -> None:
         self.client, self.url = client, folder.rstrip("/")
