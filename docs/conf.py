@@ -1,6 +1,7 @@
 """Sphinx's settings for `make site`."""
 
 project = html_title = "mapreduce-repro"
+root_doc = "README"
 extensions = ["myst_nb"]
 html_theme = "furo"
 html_show_copyright = html_copy_source = False

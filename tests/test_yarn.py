@@ -43,8 +43,9 @@ def examples():
 
 @hadoop
 def test_a_jar_gets_its_settings_its_row_is_its_historys_and_nothing_listens_beyond_loopback(
-    yarn, cli, examples
+    yarn, cli, examples, tmp_path
 ):
+    (tmp_path / "logs").mkdir()
     fs("-put", "-", "/text/in", input="a b c\n" * 6000)
     heard, done = {}, threading.Event()
 
@@ -66,8 +67,8 @@ def test_a_jar_gets_its_settings_its_row_is_its_historys_and_nothing_listens_bey
     assert [row[name] for name in ("input_bytes", "nodes", "ran_on")] == [36000, 2, "hadoop 127.0.0.1"]
     assert "repro-" not in fs("-ls", "/tmp")
 
-    fs("-get", f"/tmp/hadoop-yarn/staging/history/done/*/*/*/*/{row['job_id']}*", ".")
-    from_files = repro.import_runs(".").iloc[0]
+    fs("-get", f"/tmp/hadoop-yarn/staging/history/done/*/*/*/*/{row['job_id']}*", tmp_path / "logs")
+    from_files = repro.import_runs("logs").iloc[0]
     assert list(from_files[["mappers", "reducers", "sort_mb", "runtime_s", "cpu_s"]]) == [
         3,
         2,

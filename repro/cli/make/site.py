@@ -45,6 +45,7 @@ def main() -> None:
     ]
     if subprocess.run(list(map(str, command)), check=False).returncode:
         raise ReproError("Sphinx found the faults above.")
+    shutil.copy(SITE / "README.html", SITE / "index.html")
     print(f"Open {SITE / 'index.html'}.")
 
 
@@ -69,7 +70,6 @@ def _gather() -> None:
     Parallel(-1, batch_size=1)(
         delayed(execute)(each.absolute(), (SOURCE / each).absolute(), {}) for each in others
     )
-    (SOURCE / "README.md").rename(SOURCE / "index.md")
 
 
 def _copy(executed: Path, target: Path) -> None:
