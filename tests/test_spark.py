@@ -44,7 +44,7 @@ def test_a_failure_and_an_overruled_setting_are_no_measurements(cli, tmp_path):
         "import pyspark, sys\npyspark.SparkContext().stop()\nsys.exit(int(sys.argv[1]))"
     )
     line = "profile --on spark --master local --grid code=0,3,executor_memory_mb=600 --repeats 1"
-    assert "No run succeeded" in cli(f"{line} -- --executor-memory 1g job.py {{code}}").error
+    assert "No run succeeded" in cli(f"{line} -- --conf spark.executor.memory=1g job.py {{code}}").error
     assert set(repro.read_runs("runs.csv")["error"]) == {
         "exit status 3",
         "it ran with another executor_memory_mb than 600: 1024",

@@ -90,6 +90,19 @@ def test_a_setting_that_the_job_overrules_is_no_measurement_and_history_files_se
 
 
 @hadoop
+def test_submit_samples_an_input_in_hdfs_and_keeps_only_the_real_output(yarn, cli):
+    fs("-put", "-", "/whole/a[1].txt", input="a b c\n" * 8000)
+    line = (
+        "submit --on hadoop --benchmark wordcount --input /whole --output /counts --grid mappers=1 --price 1"
+    )
+    assert "at $2.00 an hour" in cli(f"{line} --profile-runs 1").out
+    assert list(repro.read_runs("runs.csv")["input_bytes"]) in ([6000, 48000], [12000, 48000])
+    assert fs("-cat", "/counts/part-*").split() == ["a", "8000", "b", "8000", "c", "8000"]
+    assert "repro-" not in fs("-ls", "/tmp")
+    assert "exists already" in cli(line).error
+
+
+@hadoop
 def test_a_job_that_passes_its_timeout_is_killed_on_the_cluster(yarn, cli, examples):
     cli("profile --on hadoop --grid n=50 --repeats 1 --timeout 25 --jar", examples, "--", "pi", "{n}", "1")
     assert list(repro.read_runs("runs.csv")["status"]) == ["killed"]
