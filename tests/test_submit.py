@@ -77,6 +77,11 @@ def test_a_spreadsheet_with_no_job_column_stays_this_jobs_history(cli):
     assert "known from 10 runs" in cli(f"{SUBMIT}2 --plan-only", *COPY).out
 
 
+def test_a_profile_with_a_fixed_input_finds_its_own_features(cli):
+    cli("profile --grid n=1,2 --repeats 2 --input in", *COPY)
+    assert repro.fit(repro.read_runs("runs.csv"), "runtime_s").features == ["n"]
+
+
 def test_runs_on_another_engine_do_not_count(cli):
     write_history(ran_on="emr")
     assert "known from 2 runs\n" in cli(f"{SUBMIT} --plan-only --profile-runs 2", *COPY).out

@@ -123,10 +123,12 @@ def _is_remark(column: pd.Series) -> bool:
 
 
 def default_features(runs: pd.DataFrame, target: str) -> list[str]:
-    """The usual features that vary; if none does, every other column that varies."""
-    usual = [
-        name for name in USUAL_FEATURES if name in runs and len(runs[[name]].dropna().drop_duplicates()) > 1
-    ]
+    """The usual features that vary; in a table with none of those, every other column that varies."""
+    usual = [name for name in USUAL_FEATURES if name in runs and runs[name].notna().any(axis=None)]
+    if (
+        "ran_on" in runs and len(runs[usual].drop_duplicates()) == 1
+    ):  # a profile notes them even if they are fixed
+        usual = []
     require_columns(runs, names := usual or [name for name in runs if name not in NEVER_FEATURES])
     names = usual or [name for name in names if is_amount(runs[name]) or not _is_remark(runs[name])]
     if varying := [name for name in names if name != target and runs[name].nunique() > 1]:

@@ -15,7 +15,8 @@ RECORDS = [
     "machine_cpu_s",
     "unknown_vm_s",
 ]
-NEVER_FEATURES = ["row", "run_id", "job", "status", *RECORDS, *RESULTS]
+COUNTERS = ["hdfs_bytes_read", "map_input_bytes"]  # features only if they are named
+NEVER_FEATURES = ["row", "run_id", "job", "status", *RECORDS, *COUNTERS, *RESULTS]
 
 TEXT = ["run_id", "job", "status", "instance_type", "cpu_model"]
 COUNTS = ["input_bytes", "mappers", "reducers", "nodes"]
