@@ -47,6 +47,7 @@ def test_a_survey_counts_the_models_of_instances_that_are_tagged_and_end_by_them
     assert launch["InstanceInitiatedShutdownBehavior"] == "terminate"
     assert base64.b64decode(launch["UserData"]).startswith(b"#!/bin/sh\nshutdown -h +20\n")
     assert "exists already" in cli(f"{SURVEY} --to table1.csv").error
+    (tmp_path / "table1.csv").write_text(result.out.replace("vms", "VMs"))
     plan = f"reacquire --survey table1.csv --fleet '{SLOW}=1' --speeds '{SLOW}=1,{FAST}=2' --price 1"
     assert json.loads(cli(f"{plan} --hours 9 --format json").out)["launches"] == pytest.approx(4 / 3)
 

@@ -91,8 +91,9 @@ def test_a_setting_that_the_job_overrules_is_no_measurement_and_history_files_se
 
 @hadoop
 def test_submit_samples_an_input_in_hdfs_and_keeps_only_the_real_output(yarn, cli):
-    fs("-put", "-", "/whole/a", input="a b c\n" * 8000)
-    fs("-mv", "/whole/a", "/whole/a[1].txt")
+    Path("whole").mkdir()
+    Path("whole/a[1].txt").write_text("a b c\n" * 8000)
+    fs("-put", "whole", "/whole")
     line = (
         "submit --on hadoop --benchmark wordcount --input /whole --output /counts --grid mappers=1 --price 1"
     )

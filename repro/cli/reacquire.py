@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import warnings
 from dataclasses import asdict
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -98,8 +99,12 @@ def odds(given: argparse.Namespace, speeds: dict[str, float] | None = None) -> "
     from repro.plan.swapping import Odds
 
     speeds = _by_model("speeds", given.speeds) if given.speeds else speeds or {}
-    named = ({short_name(model): value for model, value in each.items()} for each in (speeds, _shares(given)))
-    return Odds(*named) if speeds else None
+    speeds, shares = (
+        {short_name(model): n for model, n in each.items()} for each in (speeds, _shares(given))
+    )
+    for model in sorted(shares.keys() - speeds.keys()) if speeds else ():
+        warnings.warn(f"{model} has a share but no speed, so a launch on it is rejected.", stacklevel=2)
+    return Odds(speeds, shares) if speeds else None
 
 
 def show(given: argparse.Namespace, hunt: "Hunt") -> None:
@@ -125,11 +130,12 @@ def _shares(given: argparse.Namespace) -> dict[str, float]:
     if not given.survey:
         return _by_model("shares", given.shares) if given.shares else {}
     from repro.models.tables import feature_table, numbers
+    from repro.runs.columns import folded
     from repro.runs.reading import read_runs
 
-    table = feature_table(read_runs(given.survey), ["cpu_model", "vms"], blanks=True).dropna(
-        subset="cpu_model"
-    )
+    table = feature_table(
+        read_runs(given.survey).rename(columns=folded), ["cpu_model", "vms"], blanks=True
+    ).dropna(subset="cpu_model")
     counts = numbers(table["vms"], "Give the number of instances.")
     if given.shares or table["cpu_model"].duplicated().any() or not counts.sum() > 0:
         raise InputError(
