@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
@@ -25,7 +26,7 @@ class Input:
     path: str
     sizes: Mapping[str, int]
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return sum(self.sizes.values())
 

@@ -125,7 +125,7 @@ def _price(given: argparse.Namespace, engine: "Command", grid: "Grid") -> "Calla
 
 
 def _plan(given: argparse.Namespace, job: "Submission", choice: "Choice", goal: str) -> dict[str, str]:
-    from repro.measure.submit import described
+    from repro.measure.recording import described
     from repro.plan.cost import PRICE, job_cost
     from repro.report.phrases import number
 

@@ -40,10 +40,10 @@ class Account:
         self.region: str = self._session.region_name
         self._clients: dict[tuple[str, int], Any] = {}
 
-    def call(self, service: str, operation: str, *arguments: Any, **parameters: Any) -> Any:
+    def call(self, service: str, operation: str, **parameters: Any) -> Any:
         def call() -> Any:
             client = self._client(service, 1 if operation in NOT_IDEMPOTENT else ATTEMPTS)
-            return getattr(client, operation)(*arguments, **parameters)
+            return getattr(client, operation)(**parameters)
 
         return _plainly(f"{service} {operation}", call)
 

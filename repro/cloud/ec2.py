@@ -11,7 +11,7 @@ from repro.cloud import cpus
 from repro.cloud.account import Account, CloudError
 from repro.cloud.budget import OverBudget
 from repro.cloud.lease import Lease
-from repro.cloud.leftovers import FLEET, LAG_S, NOT_FOUND, ROLE, RUN, SURVEY, tags_of
+from repro.cloud.leftovers import FLEET, LAG_S, NOT_FOUND, ROLE, RUN, SURVEY, describe, tags_of
 from repro.cloud.waiting import polls
 from repro.errors import InputError, ReproError
 from repro.plan.swapping import Node
@@ -63,7 +63,7 @@ def recipe_like(account: Account, instance: dict[str, Any]) -> Recipe:
 
 
 def running_fleet(account: Account, ids: Sequence[str]) -> list[dict[str, Any]]:
-    found = account.listed("ec2", "describe_instances", "Reservations[].Instances[]", InstanceIds=list(ids))
+    found = describe(account, InstanceIds=list(ids))
     for each in sorted(
         set(ids) - {each["InstanceId"] for each in found if each["State"]["Name"] == "running"}
     ):
@@ -171,9 +171,7 @@ class Instances:
         states: dict[str, str] = {}
         for _ in polls(BOOT_S):
             try:
-                found = self.account.listed(
-                    "ec2", "describe_instances", "Reservations[].Instances[]", InstanceIds=list(ids)
-                )
+                found = describe(self.account, InstanceIds=list(ids))
             except CloudError as error:
                 if error.code != NOT_FOUND and not error.passing:
                     raise

@@ -21,8 +21,7 @@ CPU_PATIENCE_S = 120  # the nodes are up already, and the whole cluster waits
 IDLE_S = 600
 HUNT_S = 7200  # the longest, with a last round that is slow in every way
 POLL_S = 15
-STEP_ENDS = {
-    "COMPLETED": "succeeded",
+BAD_ENDS = {
     "FAILED": "failed",
     "CANCELLED": "incomplete",
     "INTERRUPTED": "incomplete",
@@ -133,10 +132,10 @@ class Cluster:
             if status["State"] == "COMPLETED":
                 took = status["Timeline"]["EndDateTime"] - status["Timeline"]["StartDateTime"]
                 return {"status": "succeeded", "runtime_s": round(took.total_seconds(), 3)}
-            if status["State"] in STEP_ENDS:
+            if status["State"] in BAD_ENDS:
                 said = " ".join(status.get("FailureDetails", {}).values())
                 return {
-                    "status": STEP_ENDS[status["State"]],
+                    "status": BAD_ENDS[status["State"]],
                     "error": f"EMR's step ended as {status['State']}",
                     "said": said,
                 }
@@ -210,15 +209,18 @@ class Cluster:
             InstanceGroups=[{"InstanceGroupId": group, **change}],
         )
 
+    def _polls(self, patience_s: float) -> Iterator[None]:
+        return waiting.polls(min(patience_s, self.budget.seconds_left() - POLL_S), POLL_S)
+
     def _awaited(self, done: Callable[[set[str]], bool], patience_s: float) -> set[str]:
-        for _ in waiting.polls(min(patience_s, self.budget.seconds_left() - POLL_S), POLL_S):
+        for _ in self._polls(patience_s):
             if done(ids := self._core_ids()):
                 break
         return ids
 
     def _polled(self, operation: str, key: str, patience_s: float, **which: str) -> Iterator[dict[str, Any]]:
         """Each status until the time or the money is up. An outage is sat out, since the job goes on."""
-        for _ in waiting.polls(min(patience_s, self.budget.seconds_left() - POLL_S), POLL_S):
+        for _ in self._polls(patience_s):
             try:
                 yield self.account.call("emr", operation, ClusterId=self.id, **which)[key]["Status"]
                 self._outage = None

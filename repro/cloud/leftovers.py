@@ -35,12 +35,16 @@ def tags_of(resource: Mapping[str, Any]) -> dict[str, str]:
     return {tag["Key"]: tag.get("Value", "") for tag in resource.get("Tags", [])}
 
 
+def describe(account: Account, **which: Any) -> list[dict[str, Any]]:
+    return account.listed("ec2", "describe_instances", "Reservations[].Instances[]", **which)
+
+
 def instances(account: Account, run: str | None = None) -> list[Leftover]:
     filters = [
         {"Name": f"tag:{ROLE}", "Values": [SURVEY, CANDIDATE, FLEET]},
         {"Name": "instance-state-name", "Values": ["pending", "running", "stopping", "stopped"]},
     ]
-    found = account.listed("ec2", "describe_instances", "Reservations[].Instances[]", Filters=filters)
+    found = describe(account, Filters=filters)
     return [
         Leftover(each["InstanceId"], tags[ROLE], tags[RUN], each["LaunchTime"])
         for each in found

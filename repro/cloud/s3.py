@@ -34,11 +34,14 @@ class Bucket(Store):
         with contextlib.closing(reply["Body"]) as body:
             return body.read()
 
-    def put(self, name: str, chunks: Iterable[bytes]) -> str:
+    def require_staging(self, name: str) -> None:
         if not self.staging:
             raise InputError(
                 f"EMR reads from S3, so name a folder there for {name}: --staging s3://BUCKET/FOLDER."
             )
+
+    def put(self, name: str, chunks: Iterable[bytes]) -> str:
+        self.require_staging(name)
         self._put.append(path := f"{self.staging}/{uuid.uuid4().hex[:12]}/{name}")
         with tempfile.TemporaryFile() as file:
             file.writelines(chunks)

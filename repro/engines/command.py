@@ -9,6 +9,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,7 +36,7 @@ class Command:
         self.log: Path | None = None  # where to keep what the job prints
         self.expected_s = (0.0, 0.0)  # the run's predicted time, and its upper bound
 
-    @property
+    @cached_property
     def place(self) -> str:
         """Where it runs. Times from one place say little about another."""
         return self.name

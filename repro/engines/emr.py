@@ -43,7 +43,8 @@ class Emr(Command):
         options: Options,
         prices: Mapping[str, float],
     ) -> None:
-        super().__init__(words, Bucket(lease.account, options.staging))
+        self.bucket = Bucket(lease.account, options.staging)
+        super().__init__(words, self.bucket)
         if jar and not jar.startswith("s3://") and not Path(jar).is_file():
             raise InputError(f"There is no {jar}.")
         self.jar, self.lease, self.options, self.prices = jar, lease, options, prices
@@ -55,9 +56,7 @@ class Emr(Command):
         return [self.name, self.options.release, Path(self.jar or "spark").name, *super().identity()]
 
     def takes(self, name: str) -> bool:
-        return name in CLUSTER or (
-            name == "mappers" or site.is_property(name) if self.jar else spark.is_property(name)
-        )
+        return name in CLUSTER or (site.takes(name) if self.jar else spark.is_property(name))
 
     def check(self, grid: Grid) -> None:
         super().check(grid)
@@ -66,10 +65,8 @@ class Emr(Command):
                 raise InputError(f'nodes is a whole number above 0, not "{nodes}".')
         if self.jar:
             site.check_mappers(grid, self.input, self.uses("mappers"))
-        if self.jar and not self.jar.startswith("s3://") and not self.options.staging:
-            raise InputError(
-                f"EMR reads from S3, so name a folder there for {self.jar}: --staging s3://BUCKET/FOLDER."
-            )
+            if not self.jar.startswith("s3://"):
+                self.bucket.require_staging(self.jar)
         for word in [] if self.jar else self.words:
             if re.fullmatch(r"[^=:]+\.(py|jar|zip)", word) and Path(word).is_file():
                 raise InputError(f"EMR cannot see {word} on this machine. Copy it to S3, and give that path.")

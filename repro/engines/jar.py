@@ -23,7 +23,7 @@ class Jar(Command):
         return [Path(self.jar).name, *super().identity()]
 
     def takes(self, name: str) -> bool:
-        return name == "mappers" or site.is_property(name) or (name, self.name) == ("slots", "local")
+        return site.takes(name) or (name, self.name) == ("slots", "local")
 
     def check(self, grid: Grid) -> None:
         super().check(grid)

@@ -51,6 +51,10 @@ def is_property(name: str) -> bool:
     return name in HADOOP_NAMES or "." in name
 
 
+def takes(name: str) -> bool:
+    return name == "mappers" or is_property(name)
+
+
 def check_mappers(grid: Mapping[str, Sequence[str]], source: Input | None, passed_on: bool) -> None:
     if source and source.bytes:
         for mappers in grid.get("mappers", []):

@@ -5,6 +5,7 @@ import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,7 @@ class Spark(Command):
         super().__init__(words, Client() if remote else Disk())
         self.master = master
 
-    @property
+    @cached_property
     def place(self) -> str:
         return f"{self.name} {self.master or ''}".strip()
 
@@ -95,7 +96,7 @@ class Spark(Command):
                     if "window" in found
                     else SUBMITTED.findall((scratch / LOG).read_text(errors="replace"))
                 ):
-                    self.store.kill(f"application_{application}")
+                    self.store.kill(application)
                 if self.uses(OUTPUT) and not self.output:
                     self.store.remove(self._output)
         if found["status"] != "succeeded":

@@ -6,39 +6,24 @@ import random
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from repro.engines.command import Command, Grid, Values
+from repro.engines.command import Values
 from repro.errors import InputError, ReproError
 from repro.measure.plan import progress
-from repro.measure.recording import Book
+from repro.measure.recording import Runner
 from repro.plan.suggest import suggest
 from repro.runs.writing import stored_runs
 
 
-def settings(grid: Grid) -> list[dict[str, str]]:
-    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-
-
-@dataclass(frozen=True)
-class Profile:
-    engine: Command
-    book: Book
-    timeout_s: float
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        self.engine.check(self.book.grid)
-
+class Profile(Runner):
     def measure(self, repeats: int, budget: int | None = None, goal: str = "accuracy") -> pd.DataFrame:
         """Make the runs that the table lacks: all, or up to `budget` as `suggest` chooses. Returns this plan's rows."""
-        path, each = self.book.path, settings(self.book.grid)
+        path, each = self.book.path, self.book.settings
         plan = {self._run_id(values, n): (values, n) for n in range(1, repeats + 1) for values in each}
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

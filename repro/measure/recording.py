@@ -2,8 +2,10 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +33,16 @@ class Book:
         for name in set(map(folded, self.grid)) & set(NEVER_FEATURES):
             raise InputError(f"{name} is a column of the results, so the grid cannot have it.")
 
+    @cached_property
+    def settings(self) -> list[dict[str, str]]:
+        return [dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values())]
+
+    @cached_property
+    def _typed(self) -> dict[str, dict[str, Any]]:
+        return {name: dict(zip(texts, typed(texts), strict=True)) for name, texts in self.grid.items()}
+
     def cells(self, values: Values) -> dict[str, Any]:
-        return {name: typed(self.grid[name])[self.grid[name].index(text)] for name, text in values.items()}
+        return {name: self._typed[name][text] for name, text in values.items()}
 
     def run(
         self, engine: Command, run_id: str, values: Values, timeout_s: float, more: Mapping[str, Any]
@@ -61,7 +71,7 @@ class Book:
         finally:
             engine.release()
         if row["status"] != "succeeded":
-            setting = ", ".join(f"{name}={value}" for name, value in values.items())
+            setting = described(values, values)
             tqdm.write(f"{setting} {row['status']}: {row['error']}. {said}".strip(), file=sys.stderr)
         return row
 
@@ -71,3 +81,20 @@ class Book:
         except (ReproError, OSError):
             tqdm.write(f"This run could not be saved:\n{as_csv(row)}", file=sys.stderr)
             raise
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A job on an engine that takes its grid, as `Profile` and `Submission` both start from."""
+
+    engine: Command
+    book: Book
+    timeout_s: float
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self.engine.check(self.book.grid)
+
+
+def described(row: Any, names: Iterable[str]) -> str:
+    return ", ".join(f"{name}={row[name]}" for name in names)

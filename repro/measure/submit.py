@@ -11,8 +11,7 @@ import pandas as pd
 
 from repro.engines.command import INPUT, OUTPUT, Command, Values
 from repro.errors import InputError, ReproError
-from repro.measure.profile import settings
-from repro.measure.recording import Book
+from repro.measure.recording import Runner, described
 from repro.models.fitting import fit
 from repro.models.tables import statuses
 from repro.plan.recommend import recommend
@@ -34,17 +33,11 @@ class Choice:
     other_runs: int
 
 
-@dataclass(frozen=True)
-class Submission:
+class Submission(Runner):
     """`engine` holds the whole input and the real output. The features are the grid's, and the input's size."""
 
-    engine: Command
-    book: Book
-    timeout_s: float
-    seed: int = 0
-
     def __post_init__(self) -> None:
-        self.engine.check(self.book.grid)
+        super().__post_init__()
         if not self.features:
             raise InputError("Give the settings to choose from with --grid, or the input with --input.")
         if self.engine.uses(OUTPUT) != bool(self.engine.output):
@@ -91,13 +84,13 @@ class Submission:
             )
         self.engine.approve(
             f"{self.book.job} is new, so {lacking} runs on samples of its input come first.",
-            settings(self.book.grid),
+            self.book.settings,
             lacking,
         )
         trials = [
             (engine, values)
             for engine in map(self.engine.given, samples())
-            for values in settings(self.book.grid)
+            for values in self.book.settings
             if _suits(engine, values)
         ]
         if not trials:
@@ -121,7 +114,7 @@ class Submission:
 
     def choose(self, price: Callable[[Values], float] | None, **terms: Any) -> Choice:
         """The best setting by `recommend`, with these terms, of those at which the job has not only failed."""
-        runs, each = self.history(), settings(self.book.grid)
+        runs, each = self.history(), self.book.settings
         worked = runs[runs["status"] == "succeeded"]
         if not (own := len(self._own(worked))):
             raise ReproError(f"No run of {self.book.job} in {self.book.path} has succeeded. {self._mend}")
@@ -178,10 +171,6 @@ class Submission:
             **({"input_bytes": engine.input.bytes} if engine.input else {}),
             **self.book.cells(values),
         }
-
-
-def described(row: Any, names: Sequence[str]) -> str:
-    return ", ".join(f"{name}={row[name]}" for name in names)
 
 
 def _suits(engine: Command, values: Values) -> bool:

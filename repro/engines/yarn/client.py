@@ -54,8 +54,9 @@ class Client(Store):
     def nodes(self) -> int:
         return len(re.findall(r"^\s*\S+:\d+\s+RUNNING\s", _call(self.yarn, "node", "-list"), re.MULTILINE))
 
-    def kill(self, job_id: str) -> None:
-        application = job_id.replace("job_", "application_")
+    def kill(self, number: str) -> None:
+        """`number` is what a job's id and its application's share, such as 1700000000000_0001."""
+        application = f"application_{number}"
         try:
             _call(self.yarn, "application", "-kill", application)
         except ReproError as error:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -29,7 +30,7 @@ class Yarn(Jar):
         super().__init__(jar, words, self.client)
         self.history = find_history(self.client, history)
 
-    @property
+    @cached_property
     def place(self) -> str:
         host = urlsplit(self.client.settings("core-site.xml").get("fs.defaultFS", "").strip()).hostname
         return f"{self.name} {host or ''}".strip()
@@ -62,7 +63,7 @@ class Yarn(Jar):
         finally:  # a job outlives its client
             log = (scratch / LOG).read_text(errors="replace") if (scratch / LOG).exists() else ""
             for unfinished in {*ANNOUNCED.findall(log), *SUBMITTED.findall(log)} - set(ENDED.findall(log)):
-                self.client.kill(f"job_{unfinished}")
+                self.client.kill(unfinished)
             if self.uses(OUTPUT) and not self.output:
                 self.client.remove(self._work)
         ids = [f"job_{each}" for each in SUBMITTED.findall(log)]
