@@ -6,7 +6,7 @@ FOR_reproduce = TRACES PARAMS JOBS DECIMAL ENCODING COLUMNS
 FOR_validate = PARAMS JOBS
 FOR_job = RUNS TARGET FEATURES JOB AT DEADLINE PRICE PRICES NODES DECIMAL ENCODING COLUMNS
 FOR_check = JOBS
-FOR_measure = CAMPAIGN SETTING OUT SEED CLOCK_GHZ ON HISTORY
+FOR_measure = CAMPAIGN SETTING OUT SEED CLOCK_GHZ ON HISTORY JOB
 FOR_cluster = NODES
 FOR_test = ARGS
 FOR_test-slow = ARGS
@@ -42,7 +42,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 help:
 	@echo "make reproduce   regenerate figures/ from data/, and print the verdicts  [TRACES=folder|table PARAMS='seed=1']"
-	@echo "make measure     measure fresh traces; needs a JDK and Maven  [CAMPAIGN=cpu_usage|uchampion|yarn SETTING=full|quick]"
+	@echo "make measure     measure fresh traces; needs a JDK and Maven  [CAMPAIGN=cpu_usage|cpus|... SETTING=full|quick]"
 	@echo "make cluster     run a real Hadoop cluster on 127.0.0.1 until Ctrl-C; needs a JDK and Maven  [NODES=2]"
 	@echo "make job         report on your own job  [RUNS=file TARGET=column FEATURES=a,b DEADLINE=2h PRICES=file]"
 	@echo "make validate    test the models and the claims on public data from real clusters; downloads it once"

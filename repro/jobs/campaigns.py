@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import logging
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,26 +13,27 @@ from typing import Any
 import pandas as pd
 
 from repro import files
-from repro.errors import InputError, choices
+from repro.errors import InputError
 from repro.jobs import campaign_record
 from repro.jobs.benchmarks.benchmark_inputs import BenchmarkInputs
 from repro.jobs.benchmarks.build import build
+from repro.jobs.campaign_folders import plans_by_folder
 from repro.jobs.campaign_record import MACHINE
 from repro.jobs.engines.engine import SamplingEngine
+from repro.jobs.engines.process_sampled_yarn import ProcessSampledYarnEngine
 from repro.jobs.engines.sampled_yarn import SampledYarnEngine
 from repro.jobs.engines.warm_hadoop import WarmHadoopEngine
+from repro.jobs.neighbours import require_stress_ng
 from repro.jobs.progress import now, progress_bar
 from repro.papers.campaign_plan import Plan
-from repro.papers.cpu_usage import cpu_protocol, yarn_protocol
 from repro.papers.setting import ClusterSetting
-from repro.papers.uchampion import uchampion_protocol
 from repro.runs.cycles import Machines, totals, with_cycles
-from repro.runs.trace_folder import CHECKSUMS, RECORD, read_record, write_record
+from repro.runs.trace_folder import CHECKSUMS, HISTORIES, RECORD, read_record, write_record
 from repro.runs.trace_recorder import SAMPLE_COLUMNS, Recorder
 
 logger = logging.getLogger(__name__)
 
-PLANNERS = {"cpu_usage": cpu_protocol.plan, "uchampion": uchampion_protocol.plan, "yarn": yarn_protocol.plan}
+CAMPAIGNS_FOR_A_CLUSTER = ("cpu_usage", "uchampion")
 CLUSTER_TIMEOUT_S = 12 * 3600  # for one run, at the papers' sizes
 SCRATCH = ".scratch"
 # The columns of runs.csv are these, then the fields of a run's setting, then its results.
@@ -64,33 +66,36 @@ def campaign(
     clock_hz: float | None = None,
     on: str = "local",
     job_history: str | None = None,
-) -> dict[str, str]:
+    job: str | None = None,
+) -> Iterator[tuple[Path, dict[str, str]]]:
     """Measure a paper's protocol, as `make measure` does. Calling it again resumes it.
 
     Args:
-        name: one of PLANNERS.
+        name: the campaign, such as "cpus".
         setting: the size of the protocol, such as "full" or "quick".
         folder: where the traces go. It must be new, or hold this campaign unfinished.
         seed: fixes the input, the random configurations and the order of runs.
         clock_hz: the nominal clock of the CPUs. By default it is this machine's.
         on: "local", or "hadoop" for the cluster that the `hadoop` command reaches.
         job_history: with "hadoop", the JobHistory Server's URL.
+        job: the only job to measure, in the campaign "yarn_large".
 
-    Returns:
-        The status of every run, by its id.
+    Yields:
+        Each folder as it is finished, with the status of every run by its id.
     """
-    if name not in PLANNERS:
-        raise InputError(f'There is no campaign "{name}". {choices(name, PLANNERS)}')
-    plan = PLANNERS[name](setting, seed)
+    plans = plans_by_folder(name, setting, folder, seed, job)
     if on not in ("local", "hadoop"):
         raise InputError(f'ON is "{on}". A campaign runs on local or hadoop.')
-    if name == "yarn" and on == "hadoop":
-        raise InputError("The yarn campaign resizes its cluster, so it starts its own. Leave out ON.")
+    if on == "hadoop" and name not in CAMPAIGNS_FOR_A_CLUSTER:
+        raise InputError(f"The {name} campaign runs on this machine alone. Leave out ON.")
     if on == "local" and (setting == "paper" or job_history):
         raise InputError("SETTING=paper and HISTORY are for a cluster. Add ON=hadoop.")
-    if on == "hadoop":
-        plan = replace(plan, timeout_s=CLUSTER_TIMEOUT_S)
-    return measure_plan(plan, folder, clock_hz, on, job_history)
+    if name == "neighbours":
+        require_stress_ng()
+    for path, plan in plans.items():
+        if on == "hadoop":
+            plan = replace(plan, timeout_s=CLUSTER_TIMEOUT_S)
+        yield path, measure_plan(plan, path, clock_hz, on, job_history)
 
 
 def measure_plan(
@@ -126,7 +131,7 @@ def measure_plan(
         waiting = [run_id for run_id in plan.runs if run_id not in recorder.done]
         with progress_bar(waiting, len(recorder.done), len(plan.runs)) as run_ids:
             for run_id in run_ids:
-                _run_and_save(plan, run_id, engine, inputs, recorder, record["machines"])
+                _run_and_save(plan, run_id, engine, inputs, recorder, record)
         write_record(folder, {**record, "finished": now()})
         recorder.seal()
     return recorder.done
@@ -157,10 +162,11 @@ def _lock_folder(folder: Path) -> Iterator[None]:
 def _make_engine(plan: Plan, folder: Path, on: str, job_history: str | None) -> SamplingEngine:
     node_counts = [setting.nodes for setting in plan.settings() if isinstance(setting, ClusterSetting)]
     if node_counts:
-        return SampledYarnEngine(loopback_nodes=max(node_counts))
+        engine_class = ProcessSampledYarnEngine if plan.samples_processes else SampledYarnEngine
+        return engine_class(loopback_nodes=max(node_counts))
     if on == "hadoop":
         return SampledYarnEngine(job_history)
-    return WarmHadoopEngine(folder / SCRATCH)
+    return WarmHadoopEngine(folder / SCRATCH, plan.sample_interval_s)
 
 
 def _run_and_save(
@@ -169,7 +175,7 @@ def _run_and_save(
     engine: SamplingEngine,
     inputs: BenchmarkInputs,
     recorder: Recorder,
-    machines: Machines,
+    record: campaign_record.Record,
 ) -> None:
     run = plan.runs[run_id]
     job, settings = inputs.job_and_settings(run.setting)
@@ -184,12 +190,17 @@ def _run_and_save(
         "repeat": run.repeat,
         "started_at": started_at,
         **asdict(run.setting),
+        "cpu_model": run.setting.cpu_model or record["hardware"]["cpu_model"],
         **result.columns,
         "samples": len(samples),
         "error": result.error,
     }
     if result.succeeded:
-        row.update(_rounded_totals(pd.DataFrame(samples, columns=SAMPLE_COLUMNS), machines))
+        row.update(_rounded_totals(pd.DataFrame(samples, columns=SAMPLE_COLUMNS), record["machines"]))
+        if run.part in plan.parts_with_histories:
+            history_folder = recorder.folder / HISTORIES / run_id
+            shutil.rmtree(history_folder, ignore_errors=True)  # of an attempt that was cut short
+            engine.save_history(result, history_folder)
     else:
         logger.warning(f"{run_id} ({job.name}) {result.status}: {result.error}")
     recorder.add(row, samples, counters)

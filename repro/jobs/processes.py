@@ -1,5 +1,6 @@
 """Find a program on this machine, run it, and measure it."""
 
+import contextlib
 import json
 import os
 import re
@@ -7,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -73,6 +74,13 @@ def run_process(command: Sequence[str], timeout_s: float, log: Path) -> RunResul
     )
 
 
+@contextlib.contextmanager
+def run_in_background(command: Sequence[str], timeout_s: float, log: Path) -> Iterator[Callable[[], bool]]:
+    """Run a command until the block or this process ends. It yields a function that says whether it still runs."""
+    with log.open("wb") as file, _start_supervisor(command, timeout_s, file) as supervisor:
+        yield lambda: supervisor.poll() is None
+
+
 def read_log(log: Path) -> str:
     """What a process has printed. It is empty if the process never started."""
     return log.read_text(errors="replace") if log.exists() else ""
@@ -89,16 +97,20 @@ def last_error_line(output: str) -> str:
 
 
 def _supervise(command: Sequence[str], timeout_s: float, log: IO[bytes]) -> dict[str, Any]:
-    # In a session of its own, the command does not get Ctrl-C, which would look like a failed run.
-    with subprocess.Popen(
-        [sys.executable, "-P", str(SUPERVISOR), str(timeout_s), *command],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=log,
-        start_new_session=True,
-    ) as supervisor:
+    with _start_supervisor(command, timeout_s, log) as supervisor:
         assert supervisor.stdout
         report = supervisor.stdout.read()
     if not report:
         raise ReproError("The process that watches the command was ended from outside.")
     return json.loads(report)
+
+
+def _start_supervisor(command: Sequence[str], timeout_s: float, log: IO[bytes]) -> subprocess.Popen[bytes]:
+    # In a session of its own, the command does not get Ctrl-C, which would look like a failed run.
+    return subprocess.Popen(
+        [sys.executable, "-P", str(SUPERVISOR), str(timeout_s), *command],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=log,
+        start_new_session=True,
+    )

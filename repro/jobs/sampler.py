@@ -77,17 +77,19 @@ class Sampler:
     Args:
         pid: the process to watch.
         cores: the cores that it runs on.
+        interval_s: the time between two samples.
     """
 
-    def __init__(self, pid: int, cores: Collection[int]) -> None:
+    def __init__(self, pid: int, cores: Collection[int], interval_s: float = INTERVAL_S) -> None:
         self.process = psutil.Process(pid)
         self.cores = cores
+        self.interval_s = interval_s
         self.samples: list[Sample] = []
         self._usage = self._read_usage()
         self._start = time.perf_counter()
 
     def sample_until(self, has_ended: Callable[[float], bool], timeout_s: float) -> bool:
-        """Take a sample every INTERVAL_S, until the job ends or the time is up.
+        """Take a sample at each interval, until the job ends or the time is up.
 
         Args:
             has_ended: waits for at most the given seconds, and says whether the job has ended.
@@ -97,7 +99,7 @@ class Sampler:
             Whether the job ended in time.
         """
         while (elapsed_s := self._elapsed_s()) < timeout_s:
-            until_next_sample_s = INTERVAL_S - elapsed_s % INTERVAL_S
+            until_next_sample_s = self.interval_s - elapsed_s % self.interval_s
             ended = has_ended(min(until_next_sample_s, timeout_s - elapsed_s))
             try:
                 self._take_sample()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from repro.errors import InputError, choices
-from repro.papers.setting import ClusterSetting, Setting
+from repro.papers.setting import ClusterSetting, NeighbourSetting, Setting
 
 DIGEST_LENGTH = 16  # in hexadecimal digits, as stored in campaign.json
 ProtocolT = TypeVar("ProtocolT")
@@ -39,6 +39,9 @@ class Plan:
         warm_up: what the JVM of each CPU class runs first, without measuring it.
         seed: the seed of the generated input.
         timeout_s: the seconds after which a run is killed.
+        sample_interval_s: the time between two samples on the local runner.
+        samples_processes: whether a cluster's samples come from its processes, and not from its tasks' counters.
+        parts_with_histories: the parts whose runs keep their job histories.
     """
 
     campaign: str
@@ -47,6 +50,9 @@ class Plan:
     warm_up: Sequence[Setting] = ()
     seed: int = 0
     timeout_s: float = 120
+    sample_interval_s: float = 0.025
+    samples_processes: bool = False
+    parts_with_histories: Sequence[str] = ()
 
     def settings(self) -> list[Setting]:
         """The setting of each run.
@@ -97,6 +103,8 @@ def _setting_text(setting: Setting) -> str:
     )
     if isinstance(setting, ClusterSetting):
         return f"ClusterSetting({fields}, nodes={setting.nodes})"
+    if isinstance(setting, NeighbourSetting):
+        return f"NeighbourSetting({fields}, neighbour={setting.neighbour!r})"
     return f"Setting({fields})"
 
 
@@ -114,5 +122,9 @@ def repeat_settings(part: str, settings: Iterable[Setting], repeats: int) -> lis
 
 def shuffle_runs(runs: Sequence[Run], rng: random.Random) -> dict[str, Run]:
     """The runs by run_id, in random order, so that the host's slow periods affect all settings alike."""
-    in_order = rng.sample(runs, len(runs))
-    return {f"r{number:04d}": run for number, run in enumerate(in_order, start=1)}
+    return number_runs(rng.sample(runs, len(runs)))
+
+
+def number_runs(runs: Sequence[Run]) -> dict[str, Run]:
+    """The runs by run_id, in the given order."""
+    return {f"r{number:04d}": run for number, run in enumerate(runs, start=1)}

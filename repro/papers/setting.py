@@ -26,6 +26,15 @@ CPU_CLASSES = {
     "emulated-basic": ["-XX:TieredStopAtLevel=1"],
 }
 
+# The arguments of stress-ng that make each noisy neighbour.
+NEIGHBOURS = {
+    "none": [],
+    "cpu": ["--cpu", "1", "--cpu-method", "int64"],
+    "memory": ["--stream", "1", "--stream-l3-size", "64M"],
+    "disk": ["--hdd", "1", "--hdd-bytes", "256M", "--hdd-write-size", "1M", "--hdd-opts", "direct,fsync"],
+}
+DEFAULT_SORT_MB = 100  # Hadoop's own
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -71,6 +80,17 @@ class ClusterSetting(Setting):
     """
 
     nodes: int = 1
+
+
+@dataclass(frozen=True)
+class NeighbourSetting(Setting):
+    """The setting of a run that shares its machine.
+
+    Args:
+        neighbour: a key of NEIGHBOURS.
+    """
+
+    neighbour: str = "none"
 
 
 def jvm_flags(cpu_model: str | None) -> list[str]:

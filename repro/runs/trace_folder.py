@@ -14,6 +14,7 @@ RECORD = "campaign.json"
 RUNS = "runs.csv"
 SAMPLES = "samples.csv.gz"
 COUNTERS = "counters.csv.gz"
+HISTORIES = "histories"  # an optional folder, with the job histories of some runs by their run_id
 CHECKSUMS = "SHA256SUMS"  # it is written last, so it also marks the campaign as finished
 CHECKED_FILES = (RECORD, RUNS, SAMPLES, COUNTERS)
 

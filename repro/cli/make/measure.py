@@ -3,6 +3,7 @@
 import math
 import os
 import shlex
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -14,20 +15,25 @@ from repro.jobs.benchmarks.build import why_unavailable
 # A clock outside this range was meant in another unit.
 MIN_CLOCK_GHZ = 0.1
 MAX_CLOCK_GHZ = 10
+SHIPPED = Path("data")
 
 
 def main() -> None:
     reason = why_unavailable()
     if reason:
         raise ReproError(reason)
-    from repro.jobs.campaigns import campaign  # it imports modules that only Linux has
+    # These import modules that only Linux has.
+    from repro.jobs.campaign_folders import next_recording
+    from repro.jobs.campaigns import campaign
 
     name = _variable("CAMPAIGN") or "cpu_usage"
     setting = _variable("SETTING") or "full"
     out = Path(_variable("OUT") or f"traces/{setting}").expanduser()
-    if out.resolve().is_relative_to(Path("data").resolve()):
+    if out.resolve().is_relative_to(SHIPPED.resolve()):
         raise InputError(f"{out} is in data/, which holds the shipped traces. Choose another OUT=folder.")
-    statuses = campaign(
+    # Only recordings of one plan can be compared, and only finished ones may be in data/.
+    adds_a_cpu = (name, setting, _seed()) == ("cpus", "full", 0) and not _variable("OUT")
+    finished = campaign(
         name,
         setting,
         out / name,
@@ -35,10 +41,16 @@ def main() -> None:
         clock_hz=_clock_hz(),
         on=_variable("ON") or "local",
         job_history=_variable("HISTORY"),
+        job=_variable("JOB"),
     )
-    counts = ", ".join(f"{count} {status}" for status, count in Counter(statuses.values()).items())
-    print(f"Runs in {out / name}: {counts}.")
-    print(f"Analyse them with: make reproduce TRACES={shlex.quote(str(out))}")
+    for folder, statuses in finished:
+        if adds_a_cpu:
+            (SHIPPED / name).mkdir(parents=True, exist_ok=True)
+            folder = Path(shutil.move(folder, next_recording(SHIPPED / name)))
+        counts = ", ".join(f"{count} {status}" for status, count in Counter(statuses.values()).items())
+        print(f"Runs in {folder}: {counts}.", flush=True)
+    traces = "" if adds_a_cpu else f" TRACES={shlex.quote(str(out))}"
+    print(f"Analyse them with: make reproduce{traces}")
 
 
 def _variable(name: str) -> str | None:

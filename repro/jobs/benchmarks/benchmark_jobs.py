@@ -6,7 +6,7 @@ from repro.jobs.benchmarks.build import JAR_NAME, build
 from repro.jobs.benchmarks.generators import WITHOUT_INPUT
 from repro.jobs.job import Job, Settings
 from repro.jobs.stores.input import Input
-from repro.papers.setting import ClusterSetting, Setting, hadoop_conf
+from repro.papers.setting import ClusterSetting, NeighbourSetting, Setting, hadoop_conf
 from repro.runs.columns import HADOOP_NAMES
 
 TASK_COUNTERS = ("Tasks.MAPS", "Tasks.REDUCES", "TaskCounter.SHUFFLED_MAPS")
@@ -21,7 +21,7 @@ def benchmark_settings(setting: Setting, input_bytes: int) -> dict[str, str]:
     """The settings of one run of a campaign, for an engine that records samples.
 
     Returns:
-        Hadoop's properties and `cores`. If the setting has them, also `cpu_model` and `nodes`.
+        Hadoop's properties and `cores`. If the setting has them, also `cpu_model`, `nodes` and `neighbour`.
     """
     settings = {name: str(value) for name, value in hadoop_conf(setting, input_bytes).items()}
     settings["cores"] = str(setting.cores)
@@ -29,6 +29,8 @@ def benchmark_settings(setting: Setting, input_bytes: int) -> dict[str, str]:
         settings["cpu_model"] = setting.cpu_model
     if isinstance(setting, ClusterSetting):
         settings["nodes"] = str(setting.nodes)
+    if isinstance(setting, NeighbourSetting):
+        settings["neighbour"] = setting.neighbour
     return settings
 
 

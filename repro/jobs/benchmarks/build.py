@@ -49,7 +49,7 @@ def why_unavailable() -> str | None:
     if len(os.sched_getaffinity(0)) < MIN_CORES:
         return "Measuring needs two cores, and only one can be used here."
     missing = []
-    if not java() or _jdk_version() < MIN_JDK_VERSION:
+    if not java() or jdk_version() < MIN_JDK_VERSION:
         missing.append(f"a JDK ({MIN_JDK_VERSION} or newer)")
     if not shutil.which("mvn"):
         missing.append("Maven")
@@ -103,7 +103,7 @@ def class_path(built: Path) -> str:
     return f"{built}/classes:{built}/dependency/*"
 
 
-def _jdk_version() -> int:
+def jdk_version() -> int:
     """The compiler's major version, or 0 if there is no compiler."""
     if not java("javac"):
         return 0

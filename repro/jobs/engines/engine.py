@@ -188,6 +188,10 @@ class SamplingEngine(Engine):
             cpu_models: the emulated CPU models that the campaign uses. None is the machine as it is.
         """
 
+    def save_history(self, result: RunResult, folder: Path) -> None:
+        """Copy a succeeded run's job history into a folder, if the engine's jobs have one."""
+        return
+
 
 def _keep_log(log: Path, copy: Path) -> None:
     if log.exists() and log.stat().st_size:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from repro.errors import InputError, ReproError
 from repro.jobs.benchmarks.benchmark_jobs import task_count_error
@@ -14,7 +15,7 @@ from repro.jobs.engines.engine import Conditions, SamplingEngine
 from repro.jobs.engines.yarn import YarnEngine
 from repro.jobs.hadoop.loopback_cluster import LoopbackCluster
 from repro.jobs.hadoop.properties import hadoop_properties
-from repro.jobs.hadoop.task_samples import NO_PROBE_US, STEP_S, Probe, record_probes, samples_from_tasks
+from repro.jobs.hadoop.task_samples import NO_PROBE_US, STEP_S, record_probes, samples_from_tasks
 from repro.jobs.job import Job, RunResult, Settings
 from repro.logs.history_server import HistoryServer
 from repro.papers.setting import CPU_CLASSES
@@ -88,8 +89,7 @@ class SampledYarnEngine(SamplingEngine):
             slots = str(int(settings["cores"]) * self._yarn.count_nodes())
             properties["mapreduce.job.running.map.limit"] = slots
             properties["mapreduce.job.running.reduce.limit"] = slots
-        with contextlib.ExitStack() as stack:
-            probes = stack.enter_context(record_probes()) if self.uses_this_machine else []
+        with self._watch() as watched:
             result = self._yarn.run(job, properties, timeout_s)
         if result.status == "incomplete":
             raise ReproError(f"A run's history was not found. {result.diagnostic}")
@@ -99,7 +99,11 @@ class SampledYarnEngine(SamplingEngine):
         error = task_count_error(job, settings, counters)
         if error or not result.cpu_s:
             return RunResult("failed", error=error or "Hadoop measured no CPU time")
-        return replace(self._with_samples(result, probes), counters=counters)
+        return replace(self._with_samples(result, watched), counters=counters)
+
+    def _watch(self) -> contextlib.AbstractContextManager[list[Any]]:
+        """Record, while a job runs, what `_with_samples` needs."""
+        return record_probes() if self.uses_this_machine else contextlib.nullcontext([])
 
     def _read_counters(self, result: RunResult) -> dict[str, int]:
         """The run's counters, under the names that the local runner gives them."""
@@ -110,7 +114,7 @@ class SampledYarnEngine(SamplingEngine):
                 counters[f"{prefix}{class_name}.{name}"] = value
         return counters
 
-    def _with_samples(self, result: RunResult, probes: Sequence[Probe]) -> RunResult:
+    def _with_samples(self, result: RunResult, watched: Sequence[Any]) -> RunResult:
         job_ids = result.columns["job_id"].split()
         first_job, _ = self._server.job(job_ids[0])
         assert first_job.window and result.runtime_s is not None
@@ -119,7 +123,7 @@ class SampledYarnEngine(SamplingEngine):
         map_end_s = max(task.end_s for task in tasks if task.is_map) - start_s
         for job_id in job_ids[1:]:
             tasks += self._server.tasks(job_id)
-        samples = samples_from_tasks(tasks, start_s, result.runtime_s, probes)
+        samples = samples_from_tasks(tasks, start_s, result.runtime_s, watched)
         return replace(result, columns={"map_end_s": round(map_end_s, 3)}, samples=samples)
 
 

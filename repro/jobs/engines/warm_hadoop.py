@@ -14,6 +14,7 @@ from repro.jobs.engines.engine import Conditions, SamplingEngine
 from repro.jobs.hadoop.jvm import JVM_FOLDER, Jvm
 from repro.jobs.hadoop.properties import hadoop_properties
 from repro.jobs.job import Job, RunResult, Settings
+from repro.jobs.neighbours import beside
 from repro.jobs.sampler import INTERVAL_S, Sample, Sampler
 from repro.jobs.stores.disk import DiskStore
 from repro.papers.setting import jvm_flags
@@ -30,13 +31,15 @@ class WarmHadoopEngine(SamplingEngine):
 
     Args:
         folder: where it keeps the inputs and the last run's output. It is removed on closing.
+        sample_interval_s: the time between two samples.
     """
 
     place = "local"
     uses_this_machine = True
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, sample_interval_s: float = INTERVAL_S) -> None:
         self.folder = folder.resolve()
+        self.sample_interval_s = sample_interval_s
         self.output = self.folder / "work/output"
         self.store = DiskStore(self.folder)
         self._jvms: dict[str | None, Jvm] = {}
@@ -52,7 +55,7 @@ class WarmHadoopEngine(SamplingEngine):
         return Conditions(
             versions=jvms[0].reset(),
             reference_probe_us=statistics.median(sample.probe_us for sample in self._warm_up_samples),
-            sample_interval_s=INTERVAL_S,
+            sample_interval_s=self.sample_interval_s,
             jvm_flags={cpu_model or "default": jvm_flags(cpu_model) for cpu_model in ordered_models},
         )
 
@@ -95,12 +98,14 @@ class WarmHadoopEngine(SamplingEngine):
         jvm.pin(cores)
         jvm.reset()
 
-        sampler = Sampler(jvm.process.pid, cores)
-        jvm.send(request)
-        ended = sampler.sample_until(jvm.wait_for_reply, timeout_s)
+        with beside(settings.get("neighbour", "none"), self.folder / "work/neighbour"):
+            sampler = Sampler(jvm.process.pid, cores, self.sample_interval_s)
+            jvm.send(request)
+            ended = sampler.sample_until(jvm.wait_for_reply, timeout_s)
+            was_suspended = sampler.was_suspended()
         reply = jvm.take_reply()
 
-        if sampler.was_suspended():
+        if was_suspended:
             if not reply.get("succeeded"):
                 self._stop_jvm(cpu_model)
             return None

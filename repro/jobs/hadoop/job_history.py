@@ -62,18 +62,22 @@ class HistoryFiles:
 
     def job(self, job_id: str) -> tuple[LoggedRun, dict[str, str]]:
         """The job's run, and its whole configuration."""
+        with tempfile.TemporaryDirectory(prefix="repro-") as copies:
+            return self.download(job_id, Path(copies))
+
+    def download(self, job_id: str, copies: Path) -> tuple[LoggedRun, dict[str, str]]:
+        """As `job`, and leave the job's files in a local folder."""
         file_names = job_id + "{-*.jhist,_conf.xml}"
         user = escape_pattern(os.environ.get("HADOOP_USER_NAME") or getpass.getuser())
         # Hadoop moves the files to the last of these, so this order cannot miss them. A pattern fails as a whole
         # if one folder that it matches is closed to us, as other users' usually are.
         folders = [f"{self._intermediate}/{user}", f"{self._intermediate}/*", f"{self._done}/*/*/*/*"]
-        with tempfile.TemporaryDirectory(prefix="repro-") as copies:
-            for folder in folders:
-                with contextlib.suppress(ReproError):
-                    self._client.fs("-get", "-f", f"{folder}/{file_names}", copies)
-                history = read_history(Path(copies), job_id)
-                if history and history[1]:
-                    break
+        for folder in folders:
+            with contextlib.suppress(ReproError):
+                self._client.fs("-get", "-f", f"{folder}/{file_names}", str(copies))
+            history = read_history(copies, job_id)
+            if history and history[1]:
+                break
         if not history:
             raise ReproError(f"{self._done} has no whole history of {job_id}")
         return history

@@ -70,6 +70,7 @@ class LoopbackCluster:
     def __init__(self, nodes: int) -> None:
         self.nodes = nodes
         self._daemons: dict[str, subprocess.Popen[bytes]] = {}
+        self._idle_ports: set[int] = set()  # of the NodeManagers that may take no work
 
     def __enter__(self) -> Self:
         built = build(CLUSTER_PROJECT)
@@ -124,9 +125,16 @@ class LoopbackCluster:
             self._set_resources(node_id, loopback_conf.NODE_MB, loopback_conf.NODE_VCORES)
         for node_id in node_ids[nodes:]:
             self._set_resources(node_id, 0, 0)
+        self._idle_ports = {int(node_id.rpartition(":")[2]) for node_id in node_ids[nodes:]}
         self._wait_for(
             "the new size", lambda: self._metrics()["availableMB"] == nodes * loopback_conf.NODE_MB
         )
+
+    def daemons_at_work(self) -> list[psutil.Process]:
+        """The daemons' processes, without the NodeManagers that `resize` has left idle."""
+        self._require_live_daemons()
+        processes = [psutil.Process(daemon.pid) for daemon in self._daemons.values()]
+        return [process for process in processes if not _listening_ports(process) & self._idle_ports]
 
     def _set_resources(self, node_id: str, memory_mb: int, vcores: int) -> None:
         option = (
@@ -216,6 +224,10 @@ class LoopbackCluster:
                 error_lines = [line for line in lines if "Exception" in line or "Error" in line]
                 cause = (error_lines or lines or [""])[-1]
                 raise ReproError(f"The cluster's {name} ended: {cause[:MAX_ERROR_CHARACTERS]}")
+
+
+def _listening_ports(process: psutil.Process) -> set[int]:
+    return {each.laddr.port for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
 
 
 def free_ports(count: int) -> list[int]:

@@ -11,15 +11,14 @@ import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import cycle, islice, product
-from typing import Any
+from typing import Any, ClassVar
 
-from repro.papers.campaign_plan import Plan, find_protocol, repeat_settings, shuffle_runs
+from repro.papers.campaign_plan import Plan, Run, find_protocol, repeat_settings, shuffle_runs
 from repro.papers.setting import CPU_CLASSES, Setting
 
 # The full input: about a second of work each.
 INPUT_MB = {"grep": 32, "wordcount": 8, "invertedindex": 6, "randomwriter": 160, "terasort": 32}
 PROFILE_SHARE = 1 / 8  # of the full input, for the paper's light profiling
-WARM_UP_SHARE = 0.5
 MIN_MAPPERS = 2  # one for each core
 
 # The values that each parameter takes. A value that is listed more often is drawn more often.
@@ -31,7 +30,7 @@ PARAMETER_LEVELS: dict[str, Sequence[Any]] = {
     "compress": (0, 1, 0, 0),  # it is slow, so only a quarter of the configurations use it
     "buffer_bytes": (512, 4096, 65536),
 }
-TRAINING_LEVELS = {**PARAMETER_LEVELS, "input_share": (1, 0.25, 1.5, 0.5), "cores": (2, 1, 2)}
+TRAINING_CORES = (2, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -70,9 +69,14 @@ class Protocol:
         pool: the number of configurations in the part "pool".
         pool_repeats: the runs of each of those.
         warm_up_rounds: how often each job runs before measuring starts.
-        input_mb: one full input for every job, in MB, in place of INPUT_MB.
+        input_mb: one full input for every job, in MB, in place of BASE_MB.
         splits: the mappers for the full input. As with a fixed block size, less input means fewer mappers.
     """
+
+    BASE_MB: ClassVar[Mapping[str, float]] = INPUT_MB
+    LEVELS: ClassVar[Mapping[str, Sequence[Any]]] = PARAMETER_LEVELS
+    TRAINING_SHARES: ClassVar[Sequence[float]] = (1, 0.25, 1.5, 0.5)
+    WARM_UP_SHARE: ClassVar[float] = 0.5
 
     scale: float = 1
     default_repeats: int = 5
@@ -87,7 +91,7 @@ class Protocol:
 
     def full_mb(self, job: str) -> float:
         """The size of a job's full input, in MB."""
-        return (self.input_mb or INPUT_MB[job]) * self.scale
+        return (self.input_mb or self.BASE_MB[job]) * self.scale
 
 
 PROTOCOLS = {
@@ -131,6 +135,14 @@ def plan(setting: str, seed: int = 0) -> Plan:
     """
     protocol = find_protocol(setting, PROTOCOLS)
     rng = random.Random(seed)
+    runs, warm_up = draw_runs(protocol, CPU_CLASSES, rng)
+    return Plan("uchampion", describe(setting, protocol), shuffle_runs(runs, rng), warm_up, seed)
+
+
+def draw_runs(
+    protocol: Protocol, cpu_classes: Iterable[str | None], rng: random.Random
+) -> tuple[list[Run], list[Setting]]:
+    """The runs of all four parts on each CPU class, and the settings of the warm-up."""
     repeats = {
         "default": protocol.default_repeats,
         "training": 1,
@@ -139,20 +151,18 @@ def plan(setting: str, seed: int = 0) -> Plan:
     }
     runs = []
     for part, configurations in _draw_configurations(protocol, rng).items():
-        runs += repeat_settings(part, _settings(protocol, configurations, CPU_CLASSES), repeats[part])
+        runs += repeat_settings(part, _settings(protocol, configurations, cpu_classes), repeats[part])
 
     # The JIT compiler must see every level, or it would compile during the first measured runs.
-    warm_up = _latin_hypercube(PARAMETER_LEVELS, protocol.warm_up_rounds, rng)
-    warm_up = [replace(configuration, input_share=WARM_UP_SHARE) for configuration in warm_up]
+    warm_up = _latin_hypercube(protocol.LEVELS, protocol.warm_up_rounds, rng)
+    warm_up = [replace(configuration, input_share=protocol.WARM_UP_SHARE) for configuration in warm_up]
+    return runs, _settings(protocol, warm_up, cpu_classes=[None])
 
+
+def describe(setting: str, protocol: Protocol) -> dict[str, Any]:
+    """The protocol as campaign.json stores it."""
     full_mb = {job: protocol.full_mb(job) for job in INPUT_MB}
-    return Plan(
-        campaign="uchampion",
-        protocol={"setting": setting, **asdict(protocol), "full_mb": full_mb},
-        runs=shuffle_runs(runs, rng),
-        warm_up=_settings(protocol, warm_up, cpu_classes=[None]),
-        seed=seed,
-    )
+    return {"setting": setting, **asdict(protocol), "full_mb": full_mb}
 
 
 def _draw_configurations(protocol: Protocol, rng: random.Random) -> dict[str, list[Configuration]]:
@@ -160,10 +170,11 @@ def _draw_configurations(protocol: Protocol, rng: random.Random) -> dict[str, li
 
     So no model sees the parameters of a test configuration at another input size.
     """
+    training_levels = {**protocol.LEVELS, "input_share": protocol.TRAINING_SHARES, "cores": TRAINING_CORES}
     while True:
-        training = _latin_hypercube(TRAINING_LEVELS, protocol.training, rng)
-        profile = _latin_hypercube(PARAMETER_LEVELS, protocol.profile, rng)
-        pool = _latin_hypercube(PARAMETER_LEVELS, protocol.pool, rng)
+        training = _latin_hypercube(training_levels, protocol.training, rng)
+        profile = _latin_hypercube(protocol.LEVELS, protocol.profile, rng)
+        pool = _latin_hypercube(protocol.LEVELS, protocol.pool, rng)
         parameters = [each.parameters() for each in [HADOOP_DEFAULTS, *training, *profile, *pool]]
         if len(set(parameters)) == len(parameters):
             return {
