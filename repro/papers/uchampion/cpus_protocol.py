@@ -36,11 +36,11 @@ class LargeProtocol(Protocol):
         "terasort": 256,
     }
     LEVELS: ClassVar[Mapping[str, Sequence[Any]]] = {**PARAMETER_LEVELS, "sort_mb": (10, 25, 50, 100, 200)}
-    TRAINING_SHARES: ClassVar[Sequence[float]] = (1, 0.25, 0.5)
+    TRAINING_SHARES: ClassVar[Sequence[float]] = (1, 0.5, 0.25, 0.125)
     WARM_UP_SHARE: ClassVar[float] = PROFILE_SHARE
 
 
-FULL = LargeProtocol(default_repeats=3, training=18, profile_repeats=1, pool_repeats=1, splits=2)
+FULL = LargeProtocol(default_repeats=3, training=16, profile_repeats=1, pool_repeats=1, splits=2)
 PROTOCOLS = {
     "full": FULL,
     "tiny": replace(FULL, scale=1 / 512, default_repeats=1, training=4, profile=2, pool=2, warm_up_rounds=1),
