@@ -207,9 +207,10 @@ def test_a_planted_ratio_of_cores_lies_in_its_interval():
     assert 1.9 < ratio["low"] < 2 < ratio["high"] < 2.1
 
 
-@pytest.mark.parametrize(("exponent", "slowdown"), [(1, 2), (0.5, 2**0.5)])
-def test_a_planted_response_to_speed_is_recovered(exponent, slowdown):
-    study = planted("400 + 0 * mappers", noise=0.1)
-    study.runs["probe_us"] = study.runs["gcycles"]
-    study.runs["runtime_s"] = study.runs["mappers"] * study.runs["probe_us"] ** exponent
-    assert cpu_usage.slowdown_at_half_speed(study)["Exim"] == pytest.approx(slowdown)
+def test_the_default_target_is_the_papers_formula_and_not_the_corrected_cycles():
+    runs = planned_runs().assign(cpu_cycles_raw=3e9, cpu_cycles=2e9)
+    traces = Traces(Path("planted.csv"), {}, runs, pd.DataFrame())
+    for target, billions in [("", 3), ("cpu_cycles", 2)]:
+        study = study_of(traces, target)
+        assert set(study.runs[study.target]) == {billions}
+        assert study.is_papers_question

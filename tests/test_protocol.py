@@ -9,12 +9,13 @@ from itertools import product
 import pandas as pd
 import pytest
 from checkout import ROOT
+from planted import planned_runs
 
 from repro import InputError
 from repro.papers.campaign_plan import Plan, Run
-from repro.papers.cpu_usage import cpu_protocol, yarn_protocol
-from repro.papers.setting import ClusterSetting, Setting
-from repro.papers.uchampion import uchampion_protocol
+from repro.papers.cpu_usage import cpu_protocol, yarn_large_protocol, yarn_protocol
+from repro.papers.setting import ClusterSetting, NeighbourSetting, Setting
+from repro.papers.uchampion import cpus_protocol, uchampion_protocol
 
 PLANS = {"cpu_usage": cpu_protocol.plan, "uchampion": uchampion_protocol.plan, "yarn": yarn_protocol.plan}
 RELEASED_DIGESTS = json.loads((ROOT / "tests/released/plan_digests.json").read_text())
@@ -84,6 +85,45 @@ def test_every_job_and_class_runs_one_list_of_configurations(seed):
     assert (training[["share", "cores", *PARAMETERS]].nunique() > 1).all()
 
 
+def test_the_real_cpus_get_at_least_eight_times_the_small_input():
+    runs = planned_runs(cpus_protocol.plan("full"))
+    pool = runs[runs["part"] == "pool"].groupby("job")
+    assert pool.size().to_dict() == dict.fromkeys(uchampion_protocol.INPUT_MB, 20)
+    assert (pool["input_mb"].min() >= 8 * pd.Series(uchampion_protocol.INPUT_MB).sort_index()).all()
+    assert (runs.groupby(PARAMETERS)["part"].nunique() == 1).all()
+
+
+def test_each_setting_runs_alone_and_beside_every_neighbour_in_a_row():
+    runs = planned_runs(cpus_protocol.neighbours_plan("full"))
+    setting = ["part", "job", "input_mb", *PARAMETERS]
+    fours = runs.groupby(runs.index // 4)
+    assert (fours[setting].nunique() == 1).all(axis=None)
+    assert all(set(four) == {"none", "cpu", "memory", "disk"} for _, four in fours["neighbour"])
+    assert fours["neighbour"].first().nunique() == 4
+
+    on_cpus = planned_runs(cpus_protocol.plan("full")).query("part in ['profile', 'pool']")
+    assert fours[setting].first().to_numpy().tolist() == on_cpus[setting].to_numpy().tolist()
+
+
+def test_the_large_yarn_campaign_makes_every_first_pass_before_a_second_of_the_same_settings():
+    plans = yarn_large_protocol.plans("full")
+    assert [name[-1] for name in plans] == list("111222")
+    for job, input_mb in {"terasort": 1000, "exim": 1000, "wordcount": 400}.items():
+        first, second = plans[f"{job}-1"], plans[f"{job}-2"]
+        assert Counter(first.settings()) == Counter(second.settings())
+        assert first.settings() != second.settings()
+
+        parts = dict(list(planned_runs(first).groupby("part")))
+        grid, unseen = (
+            set(zip(parts[name].mappers, parts[name].reducers, strict=True)) for name in ("grid", "unseen")
+        )
+        assert grid == set(product([4, 12, 24, 32], repeat=2))
+        assert len(unseen - grid) == 10
+        assert set(parts["grid"]["input_mb"]) == {input_mb}
+        assert parts["scaling"]["input_mb"].nunique() == 4
+        assert set(parts["nodes"]["nodes"]) == {1, 2, 4}
+
+
 @pytest.mark.parametrize(("name", "digest"), RELEASED_DIGESTS.items())
 def test_each_plan_has_its_released_digest(name, digest):
     campaign, setting, seed = name.split()
@@ -102,10 +142,10 @@ def test_the_digest_does_not_depend_on_a_class_name_or_on_a_new_field():
     assert digest_of(LaterSetting("exim", 1, 2, 3)) == digest_of(Setting("exim", 1, 2, 3))
 
 
-@pytest.mark.parametrize("name", [field.name for field in fields(ClusterSetting)])
-def test_every_field_of_a_setting_changes_the_digest(name):
-    setting = ClusterSetting("exim", 1, 2, 3)
-    assert digest_of(replace(setting, **{name: 99})) != digest_of(setting)
+@pytest.mark.parametrize("setting", [ClusterSetting("exim", 1, 2, 3), NeighbourSetting("exim", 1, 2, 3)])
+def test_every_field_of_a_setting_changes_the_digest(setting):
+    for field in fields(setting):
+        assert digest_of(replace(setting, **{field.name: 99})) != digest_of(setting), field.name
 
 
 def test_the_stored_names_are_those_of_a_released_campaign():

@@ -42,5 +42,5 @@ def test_the_running_time_is_the_slowest_machines_and_bytes_add_up(samples):
 
 def test_a_sample_that_contains_the_moment_counts_in_proportion(samples):
     before = cycles_until(samples, pd.Series({"r1": 1.5}))
-    assert before["r1"] == pytest.approx(1.5e9 + 3e9 / 2 + 2e9 + 0.5e9 / 4)
+    assert before["r1"] == pytest.approx(1.5e9 + 6e9 / 2 + 2e9 + 0.5e9 / 4)
     assert pd.isna(before["r2"])

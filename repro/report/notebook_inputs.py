@@ -42,7 +42,8 @@ def task_digest(task: NotebookTask, shared: str) -> str:
     inputs = [shared, files.sha256(task.notebook), dict(task.parameters)]
     for path in task.traces.values():
         # A campaign's files were checked against its list of checksums, so the list stands for them.
-        inputs += [str(path), files.sha256(path / CHECKSUMS if path.is_dir() else path)]
+        checked = sorted(path.rglob(CHECKSUMS)) if path.is_dir() else [path]
+        inputs += [{str(each): files.sha256(each) for each in checked}]
     return _digest(inputs)
 
 

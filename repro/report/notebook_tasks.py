@@ -7,12 +7,14 @@ from typing import Any
 
 from repro.errors import InputError, choices
 from repro.report.notebooks import declared_parameters
-from repro.runs.trace_folder import find_campaigns, find_table, verify
+from repro.runs.trace_folder import find_campaigns, find_table
 
 # A notebook that compares its own campaign with the first paper's names that one in this parameter.
 CPU_USAGE_TRACES = "cpu_usage_traces"
 # The package sets these, so a user cannot.
 RESERVED_PARAMETERS = {"traces", CPU_USAGE_TRACES, "table_options", "out"}
+# A campaign is read by the notebooks in the folder of its name. These have none, and use another's if they are named.
+BORROWED_NOTEBOOKS = {"cpus": "uchampion", "neighbours": "uchampion", "yarn_large": "cpu_usage"}
 
 
 @dataclass(frozen=True)
@@ -76,10 +78,16 @@ def paper_tasks(
         tasks = tasks_with_parameters(notebooks, work, parameters, flag)
         return _with_table(tasks, table, traces.table_options)
 
-    campaigns = find_campaigns(path)
-    for name, folder in campaigns.items():
-        if not (papers / name).is_dir():
+    campaigns: dict[str, Path] = {}  # by the folder of their notebooks
+    for name, folder in find_campaigns(path).items():
+        if name in BORROWED_NOTEBOOKS and not traces:
+            continue
+        group = BORROWED_NOTEBOOKS.get(name, name)
+        if not (papers / group).is_dir():
             raise InputError(f'No notebook reads the "{name}" campaign in {folder}.')
+        if group in campaigns:
+            raise InputError(f"The same notebooks read {campaigns[group]} and {folder}. Name one of them.")
+        campaigns[group] = folder
     if traces:
         notebooks = [notebook for notebook in notebooks if notebook.parent.name in campaigns]
     tasks = tasks_with_parameters(notebooks, work, parameters, flag)
@@ -149,7 +157,7 @@ def _with_campaigns(task: NotebookTask, campaigns: Mapping[str, Path], root: Pat
     traces = {"traces": campaigns[name]}
     if CPU_USAGE_TRACES in declared:
         traces[CPU_USAGE_TRACES] = campaigns.get("cpu_usage") or (root / "data/cpu_usage").resolve()
-        verify(traces[CPU_USAGE_TRACES])
+        find_campaigns(traces[CPU_USAGE_TRACES])  # which verifies it
     return replace(task, traces=traces)
 
 

@@ -72,7 +72,7 @@ def totals(samples: pd.DataFrame) -> pd.DataFrame:
 
 
 def cycles_until(samples: pd.DataFrame, moment_s: pd.Series) -> pd.Series:
-    """Compute the cycles that each run had used by some moment.
+    """Compute the raw cycles that each run had used by some moment.
 
     A sample that contains the moment counts in proportion to its time before the moment.
 
@@ -86,7 +86,7 @@ def cycles_until(samples: pd.DataFrame, moment_s: pd.Series) -> pd.Series:
     start_s = samples["t_s"] - samples["dt_s"]
     elapsed_s = samples["run_id"].map(moment_s) - start_s
     share = (elapsed_s / samples["dt_s"]).clip(0, 1)
-    cycles = samples["cpu_cycles"] * share
+    cycles = samples["cpu_cycles_raw"] * share
     return cycles.groupby(samples["run_id"]).sum(min_count=1)
 
 

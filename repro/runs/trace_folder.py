@@ -18,6 +18,9 @@ HISTORIES = "histories"  # an optional folder, with the job histories of some ru
 CHECKSUMS = "SHA256SUMS"  # it is written last, so it also marks the campaign as finished
 CHECKED_FILES = (RECORD, RUNS, SAMPLES, COUNTERS)
 
+# These are measured in recordings. Each is an ordinary campaign, in a folder below theirs.
+MADE_OF_RECORDINGS = ("cpus", "yarn_large")
+
 RECORD_KEYS = ("format", "campaign", "started", "hardware", "versions", "settings", "machines")
 # A line as sha256sum writes it, in its text mode or its binary mode.
 CHECKSUM_LINE = re.compile(r"([0-9a-f]{64}) [ *](\S+)")
@@ -115,8 +118,7 @@ def find_table(path: Path) -> Path | None:
     """
     if path.is_file():
         return path
-    is_campaign = (path / RECORD).exists() or (path / CHECKSUMS).exists()
-    return path / RUNS if (path / RUNS).is_file() and not is_campaign else None
+    return path / RUNS if (path / RUNS).is_file() and not _is_campaign(path) else None
 
 
 def find_campaigns(folder: Path) -> dict[str, Path]:
@@ -134,9 +136,11 @@ def find_campaigns(folder: Path) -> dict[str, Path]:
     if not folder.is_dir():
         raise InputError(f"There is no folder or file {folder}.")
     campaigns: dict[str, Path] = {}
+    own_recordings = _recordings_in(folder)
     for candidate in [folder, *sorted(folder.iterdir())]:
-        if (candidate / RECORD).exists() or (candidate / CHECKSUMS).exists():
-            name = verify(candidate)["campaign"]
+        recordings = find_recordings(candidate)
+        if recordings or (_is_campaign(candidate) and candidate not in own_recordings):
+            name = verify(recordings[0] if recordings else candidate)["campaign"]
             if name in campaigns:
                 raise InputError(
                     f"{campaigns[name]} and {candidate} are both {name} campaigns. Name one of them."
@@ -145,3 +149,37 @@ def find_campaigns(folder: Path) -> dict[str, Path]:
     if not campaigns:
         raise InputError(f"{folder} holds no campaign: no {RECORD} is in it or directly below it.")
     return campaigns
+
+
+def find_recordings(folder: Path) -> list[Path]:
+    """Find and verify the finished recordings directly below a folder.
+
+    Returns:
+        Their folders, by name. There are none unless the folder is that of a campaign in MADE_OF_RECORDINGS.
+
+    Raises:
+        InputError: a recording is damaged, none is finished, or they follow different protocols.
+    """
+    recordings = _recordings_in(folder)
+    finished = [recording for recording in recordings if (recording / CHECKSUMS).exists()]
+    records = {recording: verify(recording) for recording in finished or recordings}
+    for recording, record in records.items():
+        if _design_of(record) != _design_of(records[finished[0]]):
+            raise InputError(
+                f"{recording} has another campaign, setting or seed than {finished[0].name}, so their runs "
+                "cannot be compared. Move one of them."
+            )
+    return finished
+
+
+def _recordings_in(folder: Path) -> list[Path]:
+    campaigns = [path.parent for path in sorted(folder.glob(f"*/{RECORD}"))]
+    return [each for each in campaigns if read_record(each)["campaign"] in MADE_OF_RECORDINGS]
+
+
+def _design_of(record: dict[str, Any]) -> list[Any]:
+    return [record["campaign"], record["settings"].get("protocol"), record["settings"].get("seed")]
+
+
+def _is_campaign(folder: Path) -> bool:
+    return (folder / RECORD).exists() or (folder / CHECKSUMS).exists()

@@ -16,7 +16,7 @@ from repro.errors import InputError, MissingRunsError
 from repro.runs.columns import STATUSES
 from repro.runs.cycles import cycles_until, totals, with_cycles
 from repro.runs.reading import read_runs
-from repro.runs.trace_folder import COUNTERS, RECORD, RUNS, SAMPLES, find_table, verify
+from repro.runs.trace_folder import COUNTERS, RECORD, RUNS, SAMPLES, find_recordings, find_table, verify
 from repro.runs.trace_recorder import SAMPLE_NUMBER_COLUMNS, SAMPLE_TEXT_COLUMNS
 
 RUN_TEXT_COLUMNS = ["run_id", "job", "status", "part"]
@@ -30,15 +30,20 @@ class Traces:
 
     Attributes:
         folder: where its files are. For a plain table, this is the file.
-        record: its set-up, from campaign.json. For a plain table it is empty, and so is `samples`.
-        runs: its runs table. Besides the stored columns, a campaign has `map_cycles` and `reduce_cycles`.
+        record: its set-up, from campaign.json. For a plain table it is empty, and so is `samples`. For several
+            recordings it is the first one's.
+        runs: its runs table. Besides the stored columns, a campaign has `map_cycles` and `reduce_cycles`,
+            which add up to `cpu_cycles_raw`.
         samples: each run's time series, with `dt_s`, `speed`, `cpu_cycles_raw` and `cpu_cycles` added.
+        recordings: for a folder of recordings, each one on its own. In the joined `runs` and `samples`, a
+            `run_id` starts with the name of its recording, which `runs` also has in the column `recording`.
     """
 
     folder: Path
     record: dict[str, Any]
     runs: pd.DataFrame
     samples: pd.DataFrame
+    recordings: Sequence["Traces"] = ()
 
     @property
     def is_table(self) -> bool:
@@ -57,6 +62,10 @@ class Traces:
         """
         if self.is_table:
             raise MissingRunsError("A plain table has no counters. `repro measure` records them.")
+        if self.recordings:
+            return pd.concat(
+                each.counters().add_prefix(_id_prefix(each), axis="index") for each in self.recordings
+            )
         table = _read_table(self.folder / COUNTERS, ["run_id", "counter"], ["value"])
         return table.pivot(index="run_id", columns="counter", values="value")
 
@@ -65,7 +74,7 @@ def read_traces(folder: str | Path, **table_options: Any) -> Traces:
     """Read and check a campaign, or read a plain runs table.
 
     Args:
-        folder: the campaign's folder; or the table, or a folder that has one as runs.csv.
+        folder: the campaign's folder, or a folder of recordings; or the table, or a folder that has one as runs.csv.
         **table_options: for a table, the `decimal`, `encoding` and `columns` of `repro.read_runs`.
 
     Returns:
@@ -84,6 +93,28 @@ def read_traces(folder: str | Path, **table_options: Any) -> Traces:
     table = find_table(folder)
     if table:
         return Traces(table, {}, read_runs(table, **table_options), pd.DataFrame())
+    recordings = find_recordings(folder)
+    return (
+        _join(folder, [_read_campaign(each) for each in recordings]) if recordings else _read_campaign(folder)
+    )
+
+
+def _join(folder: Path, recordings: Sequence[Traces]) -> Traces:
+    runs = []
+    samples = []
+    for each in recordings:
+        prefix = _id_prefix(each)
+        runs.append(each.runs.assign(run_id=prefix + each.runs["run_id"], recording=each.folder.name))
+        samples.append(each.samples.assign(run_id=prefix + each.samples["run_id"]))
+    all_runs = pd.concat(runs, ignore_index=True)
+    return Traces(folder, recordings[0].record, all_runs, pd.concat(samples, ignore_index=True), recordings)
+
+
+def _id_prefix(recording: Traces) -> str:
+    return f"{recording.folder.name}/"
+
+
+def _read_campaign(folder: Path) -> Traces:
     record = verify(folder)
     runs = _read_table(folder / RUNS, RUN_TEXT_COLUMNS, RUN_NUMBER_COLUMNS, other_columns=["map_end_s"])
     samples = _read_table(folder / SAMPLES, SAMPLE_TEXT_COLUMNS, SAMPLE_NUMBER_COLUMNS)
@@ -103,7 +134,7 @@ def _with_totals(runs: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
     succeeded = runs[runs["status"] == "succeeded"].set_index("run_id")
     run_totals = totals(samples).reindex(succeeded.index)
     run_totals["map_cycles"] = cycles_until(samples, succeeded["map_end_s"])
-    run_totals["reduce_cycles"] = run_totals["cpu_cycles"] - run_totals["map_cycles"]
+    run_totals["reduce_cycles"] = run_totals["cpu_cycles_raw"] - run_totals["map_cycles"]
     return runs.drop(columns=run_totals.columns, errors="ignore").join(run_totals, on="run_id")
 
 

@@ -49,8 +49,8 @@ def main() -> None:
             folder = Path(shutil.move(folder, next_recording(SHIPPED / name)))
         counts = ", ".join(f"{count} {status}" for status, count in Counter(statuses.values()).items())
         print(f"Runs in {folder}: {counts}.", flush=True)
-    traces = "" if adds_a_cpu else f" TRACES={shlex.quote(str(out))}"
-    print(f"Analyse them with: make reproduce{traces}")
+    traces = (SHIPPED if adds_a_cpu else out) / name
+    print(f"Analyse them with: make reproduce TRACES={shlex.quote(str(traces))}")
 
 
 def _variable(name: str) -> str | None:

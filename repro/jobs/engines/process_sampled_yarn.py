@@ -14,7 +14,7 @@ from repro.jobs.benchmarks.build import jdk_version
 from repro.jobs.engines.engine import Conditions
 from repro.jobs.engines.sampled_yarn import SampledYarnEngine
 from repro.jobs.hadoop.job_history import HistoryFiles
-from repro.jobs.hadoop.process_samples import record_readings, samples_from_readings
+from repro.jobs.hadoop.process_samples import readings_around, record_readings, samples_from_readings
 from repro.jobs.hadoop.site_files import write_site
 from repro.jobs.job import Job, RunResult, Settings
 
@@ -48,13 +48,11 @@ class ProcessSampledYarnEngine(SampledYarnEngine):
         return record_readings(self._cluster.daemons_at_work())
 
     def _with_samples(self, result: RunResult, watched: Sequence[Any]) -> RunResult:
-        assert result.window
-        start_s, end_s = result.window
-        tasks = self._server.tasks(result.columns["job_id"].split()[0])
-        map_end_s = max(task.end_s for task in tasks if task.is_map) - start_s
-        samples = samples_from_readings(watched, start_s, end_s)
-        return replace(
-            result,
-            columns={"job_id": result.columns["job_id"], "map_end_s": round(map_end_s, 3)},
-            samples=samples,
-        )
+        assert result.window and self._cluster
+        self._cluster.require_live_daemons()  # or the readings have stopped early
+        readings = readings_around(watched, *result.window)
+        job_ids = result.columns["job_id"]
+        tasks = self._server.tasks(job_ids.split()[0])
+        map_end_s = max(task.end_s for task in tasks if task.is_map) - readings[0].time_s
+        columns = {"job_id": job_ids, "map_end_s": round(map_end_s, 3)}
+        return replace(result, columns=columns, samples=samples_from_readings(readings))

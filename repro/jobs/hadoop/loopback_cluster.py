@@ -132,7 +132,7 @@ class LoopbackCluster:
 
     def daemons_at_work(self) -> list[psutil.Process]:
         """The daemons' processes, without the NodeManagers that `resize` has left idle."""
-        self._require_live_daemons()
+        self.require_live_daemons()
         processes = [psutil.Process(daemon.pid) for daemon in self._daemons.values()]
         return [process for process in processes if not _listening_ports(process) & self._idle_ports]
 
@@ -210,14 +210,15 @@ class LoopbackCluster:
     def _wait_for(self, what: str, is_ready: Callable[[], object]) -> None:
         deadline = time.monotonic() + TIMEOUT_S
         while time.monotonic() < deadline:
-            self._require_live_daemons()
+            self.require_live_daemons()
             with contextlib.suppress(ReproError, LookupError):  # a daemon that is starting answers badly
                 if is_ready():
                     return
             time.sleep(POLL_S)
         raise ReproError(f"Gave up waiting for {what} after {TIMEOUT_S} s. Is the machine short of memory?")
 
-    def _require_live_daemons(self) -> None:
+    def require_live_daemons(self) -> None:
+        """Raise ReproError, with the cause from its log, if a daemon has ended."""
         for name, daemon in self._daemons.items():
             if daemon.poll() is not None:
                 lines = read_log(self._log_of(name)).splitlines()

@@ -7,6 +7,7 @@ import contextlib
 import os
 import threading
 import time
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -80,22 +81,18 @@ def record_readings(roots: Sequence[psutil.Process]) -> Iterator[list[Reading]]:
     read()
 
 
-def samples_from_readings(readings: Sequence[Reading], start_s: float, end_s: float) -> list[Sample]:
-    """One sample for each step between two readings that overlaps a run.
+def readings_around(readings: Sequence[Reading], start_s: float, end_s: float) -> Sequence[Reading]:
+    """The readings from the last one before a run to the first one after it."""
+    times_s = [reading.time_s for reading in readings]
+    return readings[bisect_right(times_s, start_s) - 1 : bisect_left(times_s, end_s) + 1]
 
-    Args:
-        readings: in the order of time.
-        start_s: when the run started, in seconds since the epoch.
-        end_s: when it ended.
-    """
 
-    def into_run_s(reading: Reading) -> float:
-        return round(min(max(reading.time_s, start_s), end_s) - start_s, 3)
-
+def samples_from_readings(readings: Sequence[Reading]) -> list[Sample]:
+    """One sample for each step between two readings. Time starts at the first."""
     # A total falls if a process outlives its parent, since it then leaves the tree. That step counts as 0.
     return [
         Sample(
-            t_s=into_run_s(after),
+            t_s=round(after.time_s - readings[0].time_s, 3),
             cpu_s=round(max(after.cpu_s - before.cpu_s, 0), 2),
             probe_us=round(after.probe_us, 1),
             read_bytes=max(after.read_bytes - before.read_bytes, 0),
@@ -103,5 +100,4 @@ def samples_from_readings(readings: Sequence[Reading], start_s: float, end_s: fl
             rss_bytes=after.rss_bytes,
         )
         for before, after in pairwise(readings)
-        if into_run_s(after) > into_run_s(before)
     ]

@@ -22,7 +22,7 @@ from repro.papers.cpu_usage.claim_tests import (
     linearity_test,
 )
 from repro.papers.cpu_usage.cpu_runs import setup_table
-from repro.papers.cpu_usage.hardware_effects import one_core_over_two, slowdown_at_half_speed
+from repro.papers.cpu_usage.hardware_effects import one_core_over_two
 from repro.papers.cpu_usage.input_scaling import (
     scaling_law,
     scaling_runs,
@@ -75,7 +75,6 @@ __all__ = [
     "scaling_law",
     "scaling_runs",
     "setup_table",
-    "slowdown_at_half_speed",
     "span",
     "spread_pct",
     "weakest",

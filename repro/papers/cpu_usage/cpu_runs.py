@@ -35,9 +35,9 @@ def succeeded_runs(traces: Traces) -> pd.DataFrame:
         traces: a campaign or a table, from `read_traces`.
 
     Returns:
-        The runs. A campaign gets four more columns in billions of cycles. `gcycles` is the total, corrected for
-        the host's drifting speed, and `map_gcycles` and `reduce_gcycles` are its two phases. `raw_gcycles` is
-        the total at the nominal clock. A table gets those that it has the cycles for.
+        The runs. A campaign gets four more columns in billions of cycles. `raw_gcycles` is the total by the
+        paper's formula, and `map_gcycles` and `reduce_gcycles` are its two phases. `gcycles` is the total,
+        corrected for the host's drifting speed. A table gets those that it has the cycles for.
 
     Raises:
         MissingRunsError: no run succeeded.
@@ -69,11 +69,18 @@ def setup_table(study: Study) -> pd.DataFrame:
     if traces.is_table:
         ours["All runs"] = f"{len(traces.runs):,}, in {traces.folder.name}"
     else:
-        source = "the tasks' counters" if "runner" in traces.record["versions"] else "the JVM's CPU clock"
-        ours["Sampling"] = f"{source}, every {traces.record['settings']['sample_interval_s']} s"
+        ours["Sampling"] = (
+            f"{_sampled_from(traces)}, every {traces.record['settings']['sample_interval_s']} s"
+        )
         ours |= describe_host(traces)
     table = side_by_side(PAPER_SETUP, ours)
     return table.loc[list(ours), ["ours"]] if study.paper.empty else table
+
+
+def _sampled_from(traces: Traces) -> str:
+    if traces.record["campaign"] == "yarn_large":
+        return "the cluster's processes"
+    return "the tasks' counters" if "runner" in traces.record["versions"] else "the JVM's CPU clock"
 
 
 def _describe_design(study: Study, part: str) -> str:

@@ -1,11 +1,10 @@
-"""What fewer machines and a slower clock do to a job. A core stands in for a machine."""
+"""What fewer machines do to a job. A core stands in for a machine."""
 
 import numpy as np
 import pandas as pd
 
-from repro.papers.cpu_usage.repeat_noise import relative_to_repeats
 from repro.papers.cpu_usage.resampling import require_resamples
-from repro.papers.cpu_usage.study import Study, per_job
+from repro.papers.cpu_usage.study import per_job
 from repro.report.verdicts import Interval
 
 
@@ -38,24 +37,3 @@ def one_core_over_two(cores: pd.DataFrame, column: str, resamples: int, seed: in
         return pd.Series({"ratio": ratio, "low": interval.low, "high": interval.high})
 
     return per_job(cores, ratio_with_interval)
-
-
-def slowdown_at_half_speed(study: Study) -> pd.Series:
-    """How many times as long a job would take at half the speed, extrapolated from the host's drift.
-
-    The probe is a fixed piece of work that is timed during each run. Among the repeats of a configuration, the
-    running time is taken to grow as (probe time)^b. Least squares on the logarithms gives b.
-
-    Args:
-        study: the result of `read_study`. Its runs on the grid are used.
-
-    Returns:
-        Each job's 2^b. It is NaN without repeats.
-    """
-    runs = study.part("grid")
-    log_probe = np.log(relative_to_repeats(study, runs, "probe_us"))
-    log_time = np.log(relative_to_repeats(study, runs, "runtime_s"))
-    sum_of_products = (log_probe * log_time).groupby(runs["job"], observed=True).sum()
-    sum_of_squares = (log_probe * log_probe).groupby(runs["job"], observed=True).sum()
-    exponent = sum_of_products / sum_of_squares
-    return 2**exponent

@@ -28,7 +28,7 @@ class Study:
         traces: the campaign or table that the runs come from.
         runs: the succeeded runs. `job` is an ordered category, `part` is "grid", "unseen", "scaling",
             "unseen_size" or another part of a campaign, and `input_size` is in the unit of `size_label`.
-        target: the column to predict. Cycles are in the column `gcycles`, in billions.
+        target: the column to predict. Cycles are in billions: `raw_gcycles` by the paper's formula, or `gcycles`.
         features: the columns to predict it from.
         quantity: the target in words, such as "total CPU".
         unit: the target's unit, or "".
@@ -124,17 +124,17 @@ class Study:
         self.require_samples()
         if not (self.is_papers_question and self.has_cycles(["map_gcycles", "reduce_gcycles"])):
             raise MissingRunsError(
-                "The phases need the target cpu_cycles, the features mappers and reducers, and runs with both phases."
+                "The phases need cycles as the target, the features mappers and reducers, and runs with both phases."
             )
 
     def has_cycles(self, columns: Sequence[str]) -> bool:
         """Tell whether the target is cycles, and every run has a value above 0 in each of these columns."""
-        return self.target == "gcycles" and all(
+        return self.target in ("raw_gcycles", "gcycles") and all(
             name in self.runs and (self.runs[name] > 0).all() for name in columns
         )
 
     def with_target(self, column: str) -> Self:
-        """The same study of another column in the same unit, such as "raw_gcycles"."""
+        """The same study of another column in the same unit, such as "gcycles"."""
         return replace(self, target=column)
 
     def first_run(self, job: str) -> pd.Series:

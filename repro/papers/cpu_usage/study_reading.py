@@ -11,7 +11,7 @@ from repro.errors import MissingRunsError
 from repro.models.tables import numbers
 from repro.papers import study_columns
 from repro.papers.cpu_usage import table_parts
-from repro.papers.cpu_usage.cpu_runs import succeeded_runs
+from repro.papers.cpu_usage.cpu_runs import IN_BILLIONS, succeeded_runs
 from repro.papers.cpu_usage.polynomials import Polynomial
 from repro.papers.cpu_usage.study import TASKS, TOTAL_CPU, Study
 from repro.papers.cpu_usage.table_parts import SIZE, SIZE_GROUP, Design
@@ -28,6 +28,8 @@ from repro.runs.roles import Role
 from repro.runs.trace_reader import Traces, read_traces
 
 USUAL_TARGETS = ("cpu_cycles", "cpu_s", "runtime_s")
+RAW_CYCLES = "cpu_cycles_raw"  # by the paper's formula. Where a table has it, its `cpu_cycles` are corrected.
+TOTAL_CYCLES = (RAW_CYCLES, "cpu_cycles")
 CLUSTER_ROLES = (Role.NODES, Role.MACHINE, Role.CORES, Role.MEMORY)
 # The analysis adds columns of these names, so a user's column of such a name gets another.
 ADDED_COLUMNS = (
@@ -52,7 +54,7 @@ def read_study(
 
     Args:
         traces: a campaign's folder, or a runs table.
-        target: the column to predict. The default is cpu_cycles, or else cpu_s, or else runtime_s.
+        target: the column to predict. The default is the first of cpu_cycles_raw, cpu_cycles, cpu_s and runtime_s.
         features: the settings to predict it from, as a list or as in "executors,partitions". The default is
             mappers and reducers, or else the numeric settings that vary.
         seed: the seed by which configurations are held out, if the runs have no `part`.
@@ -74,7 +76,8 @@ def read_study(
 def study_of(traces: Traces, target: str = "", features: str | Sequence[str] = "", seed: int = 0) -> Study:
     """Do the work of `read_study` on traces that have been read."""
     runs = succeeded_runs(traces).reset_index(drop=True)
-    target = study_columns.choose_target(runs, target, USUAL_TARGETS)
+    usual_targets = (RAW_CYCLES, *USUAL_TARGETS) if RAW_CYCLES in runs else USUAL_TARGETS
+    target = study_columns.choose_target(runs, target, usual_targets)
     named = study_columns.named_features(runs, features, target)
     for name in named:
         numbers(runs[name], "The paper's quadratic takes numeric features only.")
@@ -111,7 +114,7 @@ def study_of(traces: Traces, target: str = "", features: str | Sequence[str] = "
     study = Study(
         traces,
         runs=pd.concat([parts for parts, _ in sorted_jobs.values()], ignore_index=True),
-        target="gcycles" if target == "cpu_cycles" else renamed.get(target, target),
+        target=IN_BILLIONS[target] if target in TOTAL_CYCLES else renamed.get(target, target),
         features=design.features,
         quantity=quantity,
         unit=unit,
@@ -124,7 +127,7 @@ def study_of(traces: Traces, target: str = "", features: str | Sequence[str] = "
 
 def _describe_target(runs: pd.DataFrame, target: str) -> tuple[str, str]:
     """The target in words, and its unit."""
-    if target == "cpu_cycles":
+    if target in TOTAL_CYCLES:
         return TOTAL_CPU, "10⁹ cycles"
     if target == "cpu_s":
         return TOTAL_CPU, "s"

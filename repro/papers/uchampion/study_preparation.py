@@ -70,7 +70,8 @@ def prepare_study(
         runs = runs_by_job(replace(traces, runs=interpret(traces.runs)), JOBS)
     else:
         runs = succeeded_runs(traces, corrected)
-    machine = study_features.machine_column(runs)
+    has_neighbours = traces.record.get("campaign") == "neighbours"
+    machine = "neighbour" if has_neighbours else study_features.machine_column(runs)
     if machine is None and runs["job"].nunique() == 1:
         raise MissingRunsError(
             "U-CHAMPION compares CPU models and jobs, and these runs have one of each. Measure a second job at "
@@ -91,7 +92,8 @@ def prepare_study(
     runs, job_notes = _usable_jobs(runs, design)
     classes = _classes(runs, design)
     design = replace(design, classes=classes)
-    follows_paper = not traces.is_table and target == "runtime_s" and not named and not tune
+    is_judged_campaign = traces.record.get("campaign") == "uchampion"
+    follows_paper = is_judged_campaign and target == "runtime_s" and not named and not tune
     return runs, replace(
         design,
         parameters=_choose_parameters(runs, design, tune),

@@ -14,6 +14,9 @@ from repro.runs.trace_reader import Traces
 FEATURES = ["input_share", "cores", *PARAMETERS, "cpu_model"]
 SHARE_DECIMALS = 6  # so that one share is the same number for every job, whatever its division rounds to
 
+# Their machines really differ in speed, which the probe's correction would blur. So their times stay as measured.
+ON_REAL_HARDWARE = ("cpus", "neighbours")
+
 PAPER_SETUP = {
     "Machines": "m1.small VMs on EC2",
     "Cluster": "2 to 10 nodes",
@@ -42,7 +45,7 @@ def succeeded_runs(traces: Traces, corrected: bool = True) -> pd.DataFrame:
     full_mb = tested_mb.groupby(runs["job"], observed=True).transform("max")
     full_mb = full_mb.fillna(runs.groupby("job", observed=True)["input_mb"].transform("max"))
     runs = runs.assign(input_share=(runs["input_mb"] / full_mb).round(SHARE_DECIMALS))
-    if corrected:
+    if corrected and traces.record["campaign"] not in ON_REAL_HARDWARE:
         return runs.assign(runtime_s=runs["runtime_corrected_s"], cpu_s=runs["cpu_corrected_s"])
     return runs
 

@@ -1,0 +1,136 @@
+"""Campaigns that are measured in recordings: where each goes, and how they are read together."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from checkout import ROOT
+from planted import planned_runs, plant
+
+from repro import InputError
+from repro.jobs import host
+from repro.jobs.campaign_folders import plans_by_folder
+from repro.papers import uchampion
+from repro.papers.cpu_usage import cpu_protocol, yarn_large_protocol
+from repro.papers.uchampion import cpus_protocol
+from repro.report.notebook_inputs import task_digest
+from repro.report.notebook_tasks import TraceSource, paper_tasks
+from repro.runs.trace_folder import CHECKSUMS, find_campaigns, find_recordings
+from repro.runs.trace_reader import read_traces
+
+TINY = cpus_protocol.plan("tiny")
+PASSES = yarn_large_protocol.plans("full")
+
+
+def lasting(seconds):
+    return lambda runs, rng: np.full(len(runs), seconds)
+
+
+@pytest.fixture
+def cpus(tmp_path):
+    plant(tmp_path / "cpus/fast_1", TINY, lasting(2), "Fast")
+    plant(tmp_path / "cpus/slow_1", TINY, lasting(3), "Slow")
+    return tmp_path / "cpus"
+
+
+@pytest.fixture
+def on_a_xeon(monkeypatch):
+    monkeypatch.setattr(host, "hardware", lambda: {"cpu_model": "Intel(R) Xeon(R) @ 2.00GHz"})
+
+
+def test_recordings_are_read_as_one_campaign(cpus):
+    traces = read_traces(cpus)
+    means = traces.runs.groupby(["recording", "cpu_model"])["runtime_s"].mean()
+    assert means.to_dict() == {("fast_1", "Fast"): 2, ("slow_1", "Slow"): 3}
+    assert traces.runs["run_id"].is_unique
+    assert list(traces.samples["run_id"]) == list(traces.runs["run_id"])
+    assert set(traces.runs["run_id"]) <= set(traces.counters().index)
+
+
+def test_recordings_are_found_by_their_folder_the_one_above_or_singly(cpus):
+    assert find_campaigns(cpus) == find_campaigns(cpus.parent) == {"cpus": cpus}
+    assert find_campaigns(cpus / "fast_1") == {"cpus": cpus / "fast_1"}
+
+
+def test_a_campaign_that_was_cut_short_gives_its_finished_recordings(cpus):
+    (cpus / "slow_1" / CHECKSUMS).unlink()
+    assert set(read_traces(cpus).runs["recording"]) == {"fast_1"}
+    (cpus / "fast_1" / CHECKSUMS).unlink()
+    with pytest.raises(InputError, match=r"unfinished.*resume"):
+        read_traces(cpus)
+
+
+def test_recordings_of_different_plans_are_not_mixed(cpus):
+    plant(cpus / "slow_2", cpus_protocol.plan("tiny", seed=1), lasting(3), "Slow")
+    with pytest.raises(InputError, match="slow_2 has another campaign, setting or seed than fast_1"):
+        read_traces(cpus)
+
+
+def test_real_cpus_are_compared_by_their_times_as_measured(cpus):
+    runs, design = uchampion.prepare_study(read_traces(cpus))  # the planted probe would correct them by 11%
+    assert (design.classes, design.evidence) == (["Fast", "Slow"], "measured")
+    assert set(runs["runtime_s"]) == {2, 3}
+
+
+def test_neighbours_are_further_columns_of_the_matrix(tmp_path):
+    def seconds(runs, rng):
+        return runs["neighbour"].map({"none": 2, "disk": 3, "cpu": 4, "memory": 5})
+
+    folder = plant(tmp_path, cpus_protocol.neighbours_plan("full"), seconds, "Fast")
+    runs, design = uchampion.prepare_study(read_traces(folder))
+    assert (design.machine, design.classes) == ("neighbour", ["none", "disk", "cpu", "memory"])
+    assert set(runs["runtime_s"]) == {2, 3, 4, 5}
+
+
+def test_a_new_recording_reruns_the_notebooks_that_read_its_campaign(cpus, tmp_path):
+    tasks = paper_tasks(ROOT, tmp_path, TraceSource(cpus), {}, "PARAMS")
+    assert {task.notebook.parent.name for task in tasks} == {"uchampion"}
+    before = task_digest(tasks[-1], "")
+    plant(cpus / "slow_2", TINY, lasting(3), "Slow")
+    assert task_digest(tasks[-1], "") != before
+
+
+def test_two_campaigns_for_the_same_notebooks_are_a_question(tmp_path):
+    plant(tmp_path / "cpu_usage", cpu_protocol.plan("tiny"), lasting(1))
+    plant(tmp_path / "yarn_large/exim-1", PASSES["exim-1"], lasting(1))
+    with pytest.raises(InputError, match="Name one of them"):
+        paper_tasks(ROOT, tmp_path, TraceSource(tmp_path), {}, "PARAMS")
+
+
+def test_a_recording_of_a_cpu_resumes_or_else_takes_the_next_number(tmp_path, on_a_xeon):
+    first = plant(tmp_path / "intel-r-xeon-r-2-00ghz_1", TINY, lasting(1))
+    assert [path.name for path in plans_by_folder("cpus", "tiny", tmp_path, 0, None)] == [
+        f"{first.name[:-1]}2"
+    ]
+    (first / CHECKSUMS).unlink()
+    assert list(plans_by_folder("cpus", "tiny", tmp_path, 0, None)) == [first]
+
+
+def test_a_jobs_passes_need_one_cpu_model_but_the_jobs_do_not(tmp_path, on_a_xeon):
+    def waiting(job):
+        return [path.name for path in plans_by_folder("yarn_large", "full", tmp_path, 0, job)]
+
+    plant(tmp_path / "terasort-1", PASSES["terasort-1"], lasting(1), "EPYC")
+    assert waiting("exim") == ["exim-1", "exim-2"]
+    for job in ("terasort", None):
+        with pytest.raises(InputError, match="terasort-1 was measured on EPYC"):
+            waiting(job)
+
+    plant(tmp_path / "terasort-2", PASSES["terasort-2"], lasting(1), "EPYC")
+    assert waiting(None) == ["exim-1", "wordcount-1", "exim-2", "wordcount-2"]
+    with pytest.raises(InputError, match="never overwritten"):
+        waiting("terasort")
+    with pytest.raises(InputError, match='Did you mean "terasort"'):
+        waiting("terrasort")
+
+
+@pytest.mark.parametrize("folder", find_recordings(ROOT / "data/cpus"), ids=lambda folder: folder.name)
+def test_each_shipped_recording_of_a_cpu_follows_the_frozen_plan(folder):
+    plan = cpus_protocol.plan("full")
+    traces = read_traces(folder)
+    assert traces.record["settings"]["plan"] == plan.digest()
+    planned = planned_runs(plan).assign(cpu_model=traces.record["hardware"]["cpu_model"])
+    pd.testing.assert_frame_equal(traces.runs[planned.columns], planned, check_dtype=False)
+
+
+def test_all_the_shipped_data_is_under_30_mb():
+    assert sum(path.stat().st_size for path in (ROOT / "data").rglob("*")) < 30e6
