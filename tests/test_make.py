@@ -27,8 +27,9 @@ KERNEL_START_TIMEOUT_S = 120
 def checkout(tmp_path):
     checkout = Checkout(tmp_path / "my checkout")
     shutil.rmtree(checkout.root / "notebooks")
-    for campaign in ("uchampion", "yarn"):
-        shutil.rmtree(checkout.root / "data" / campaign)
+    for campaign in (checkout.root / "data").iterdir():
+        if campaign.name != "cpu_usage":
+            shutil.rmtree(campaign)
     write_notebook(checkout.root, "a", CLAIM_CELL, parameters="scale = 1")
     write_notebook(checkout.root, "b", FIGURE_CELL)
     return checkout

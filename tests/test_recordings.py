@@ -10,7 +10,7 @@ from repro import InputError
 from repro.jobs import host
 from repro.jobs.campaign_folders import plans_by_folder
 from repro.papers import uchampion
-from repro.papers.cpu_usage import cpu_protocol, yarn_large_protocol
+from repro.papers.cpu_usage import yarn_large_protocol
 from repro.papers.uchampion import cpus_protocol
 from repro.report.notebook_inputs import task_digest
 from repro.report.notebook_tasks import TraceSource, paper_tasks
@@ -89,11 +89,9 @@ def test_a_new_recording_reruns_the_notebooks_that_read_its_campaign(cpus, tmp_p
     assert task_digest(tasks[-1], "") != before
 
 
-def test_two_campaigns_for_the_same_notebooks_are_a_question(tmp_path):
-    plant(tmp_path / "cpu_usage", cpu_protocol.plan("tiny"), lasting(1))
-    plant(tmp_path / "yarn_large/exim-1", PASSES["exim-1"], lasting(1))
-    with pytest.raises(InputError, match="Name one of them"):
-        paper_tasks(ROOT, tmp_path, TraceSource(tmp_path), {}, "PARAMS")
+def test_naming_the_shipped_traces_is_the_same_as_naming_none(tmp_path):
+    named = paper_tasks(ROOT, tmp_path, TraceSource(ROOT / "data"), {}, "PARAMS")
+    assert named == paper_tasks(ROOT, tmp_path, None, {}, "PARAMS")
 
 
 def test_a_recording_of_a_cpu_resumes_or_else_takes_the_next_number(tmp_path, on_a_xeon):

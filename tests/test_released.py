@@ -49,7 +49,7 @@ def test_a_half_finished_campaign_resumes_in_a_later_version(tmp_path, monkeypat
     monkeypatch.setattr(platform, "python_version", lambda: RECORD["versions"]["python"])
     monkeypatch.setattr(campaign_record, "version", lambda package: "99.0")
 
-    statuses = campaign("cpu_usage", "tiny", folder)
+    [(_, statuses)] = campaign("cpu_usage", "tiny", folder)
 
     assert list(statuses.values()) == ["succeeded"] * 63
     assert (folder / "runs.csv").read_bytes().startswith((RELEASED / "half_campaign/runs.csv").read_bytes())

@@ -13,7 +13,7 @@ from repro.runs.trace_folder import find_campaigns, find_table
 CPU_USAGE_TRACES = "cpu_usage_traces"
 # The package sets these, so a user cannot.
 RESERVED_PARAMETERS = {"traces", CPU_USAGE_TRACES, "table_options", "out"}
-# A campaign is read by the notebooks in the folder of its name. These have none, and use another's if they are named.
+# A campaign is read by the notebooks in the folder of its name. These have none, and use another's if it is absent.
 BORROWED_NOTEBOOKS = {"cpus": "uchampion", "neighbours": "uchampion", "yarn_large": "cpu_usage"}
 
 
@@ -78,16 +78,14 @@ def paper_tasks(
         tasks = tasks_with_parameters(notebooks, work, parameters, flag)
         return _with_table(tasks, table, traces.table_options)
 
-    campaigns: dict[str, Path] = {}  # by the folder of their notebooks
-    for name, folder in find_campaigns(path).items():
-        if name in BORROWED_NOTEBOOKS and not traces:
-            continue
-        group = BORROWED_NOTEBOOKS.get(name, name)
-        if not (papers / group).is_dir():
+    campaigns = find_campaigns(path)
+    for borrower, owner in BORROWED_NOTEBOOKS.items():
+        borrowed = campaigns.pop(borrower, None)
+        if traces and borrowed:
+            campaigns.setdefault(owner, borrowed)
+    for name, folder in campaigns.items():
+        if not (papers / name).is_dir():
             raise InputError(f'No notebook reads the "{name}" campaign in {folder}.')
-        if group in campaigns:
-            raise InputError(f"The same notebooks read {campaigns[group]} and {folder}. Name one of them.")
-        campaigns[group] = folder
     if traces:
         notebooks = [notebook for notebook in notebooks if notebook.parent.name in campaigns]
     tasks = tasks_with_parameters(notebooks, work, parameters, flag)
