@@ -14,7 +14,7 @@ import repro.papers
 
 NOTEBOOK_FOLDERS = {
     "cpu_usage": ["papers/cpu_usage", "papers/yarn"],
-    "uchampion": ["papers/uchampion"],
+    "uchampion": ["papers/uchampion", "papers/neighbours"],
     "validation": ["validation"],
 }
 PAGE = (ROOT / "docs/papers.md").read_text()

@@ -71,16 +71,6 @@ def test_real_cpus_are_compared_by_their_times_as_measured(cpus):
     assert set(runs["runtime_s"]) == {2, 3}
 
 
-def test_neighbours_are_further_columns_of_the_matrix(tmp_path):
-    def seconds(runs, rng):
-        return runs["neighbour"].map({"none": 2, "disk": 3, "cpu": 4, "memory": 5})
-
-    folder = plant(tmp_path, cpus_protocol.neighbours_plan("full"), seconds, "Fast")
-    runs, design = uchampion.prepare_study(read_traces(folder))
-    assert (design.machine, design.classes) == ("neighbour", ["none", "disk", "cpu", "memory"])
-    assert set(runs["runtime_s"]) == {2, 3, 4, 5}
-
-
 def test_a_new_recording_reruns_the_notebooks_that_read_its_campaign(cpus, tmp_path):
     tasks = paper_tasks(ROOT, tmp_path, TraceSource(cpus), {}, "PARAMS")
     assert {task.notebook.parent.name for task in tasks} == {"uchampion"}

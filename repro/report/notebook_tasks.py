@@ -14,7 +14,7 @@ CPU_USAGE_TRACES = "cpu_usage_traces"
 # The package sets these, so a user cannot.
 RESERVED_PARAMETERS = {"traces", CPU_USAGE_TRACES, "table_options", "out"}
 # A campaign is read by the notebooks in the folder of its name. These have none, and use another's if it is absent.
-BORROWED_NOTEBOOKS = {"cpus": "uchampion", "neighbours": "uchampion", "yarn_large": "cpu_usage"}
+BORROWED_NOTEBOOKS = {"cpus": "uchampion", "yarn_large": "cpu_usage"}
 
 
 @dataclass(frozen=True)

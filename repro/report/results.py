@@ -14,9 +14,10 @@ PAPERS = {
     "cpu_usage": "Rizvandi et al. 2012",
     "uchampion": "Pettijohn et al. 2014",
     "yarn": "Rizvandi et al. 2012, on YARN",
+    "neighbours": "Pettijohn et al. 2014, beside a neighbour",
 }
 # The folders whose findings go into the abstract of another folder's paper.
-ABSTRACT_OF = {"yarn": "cpu_usage"}
+ABSTRACT_OF = {"yarn": "cpu_usage", "neighbours": "uchampion"}
 VALIDATION = "validation"  # the folder of the notebooks on public data, and of their figures
 
 # The files in a notebook's results folder, beside its figures (.png) and tables (.csv).

@@ -20,7 +20,7 @@ MENU = {
     "Lessons": ["notebooks/lessons/*"],
     "Manual": ["docs/*", "notebooks/your_job"],
     "Rizvandi et al. 2012": ["notebooks/papers/cpu_usage/*", "notebooks/papers/yarn/*"],
-    "Pettijohn et al. 2014": ["notebooks/papers/uchampion/*"],
+    "Pettijohn et al. 2014": ["notebooks/papers/uchampion/*", "notebooks/papers/neighbours/*"],
     "Data": ["data/published/README", "data/logs/README"],
 }
 

@@ -44,8 +44,7 @@ from repro.papers.uchampion.study_design import PARAMETERS as PARAMETERS
 from repro.papers.uchampion.study_preparation import prepare_study
 from repro.papers.uchampion.tuning import SYSTEMS, TuningTrial
 from repro.papers.uchampion.tuning import tuning_picks as tuning_picks
-from repro.papers.uchampion.uchampion_runs import cell_means, setup_table
-from repro.papers.uchampion.uchampion_runs import succeeded_runs as succeeded_runs
+from repro.papers.uchampion.uchampion_runs import cell_means, setup_table, succeeded_runs
 from repro.plan.cost import acquisition_cost, payback_hours
 from repro.report import diagrams, plots
 from repro.report.phrases import listed, span
@@ -96,6 +95,7 @@ __all__ = [
     "setup_table",
     "span",
     "spread_pct",
+    "succeeded_runs",
     "svr_formulas",
     "training_runs",
     "weakest",

@@ -70,8 +70,7 @@ def prepare_study(
         runs = runs_by_job(replace(traces, runs=interpret(traces.runs)), JOBS)
     else:
         runs = succeeded_runs(traces, corrected)
-    has_neighbours = traces.record.get("campaign") == "neighbours"
-    machine = "neighbour" if has_neighbours else study_features.machine_column(runs)
+    machine = study_features.machine_column(runs)
     if machine is None and runs["job"].nunique() == 1:
         raise MissingRunsError(
             "U-CHAMPION compares CPU models and jobs, and these runs have one of each. Measure a second job at "
