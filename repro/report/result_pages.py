@@ -184,8 +184,8 @@ def _results_page(results: Results) -> str:
         markdown.table(["Verdict", "Means"], VERDICTS.items()),
         markdown.table(["Evidence", "Means"], EVIDENCE.items()),
     ]
-    for folder, sections in results.sections.items():
-        paragraphs += [f"## Evidence: {PAPERS[folder]}", *sections]
+    for folder in sorted(results.sections, key=list(PAPERS).index):
+        paragraphs += [f"## Evidence: {PAPERS[folder]}", *results.sections[folder]]
         claims = [claim for claim in results.claims if claim.paper == PAPERS[folder]]
         if claims:
             paragraphs += ["### Every verdict", f"{tally(claims)}.", _claims_table(claims)]
