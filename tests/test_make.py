@@ -28,7 +28,7 @@ def checkout(tmp_path):
     checkout = Checkout(tmp_path / "my checkout")
     shutil.rmtree(checkout.root / "notebooks")
     for campaign in (checkout.root / "data").iterdir():
-        if campaign.name != "cpu_usage":
+        if campaign.name not in ("cpu_usage", "published"):
             shutil.rmtree(campaign)
     write_notebook(checkout.root, "a", CLAIM_CELL, parameters="scale = 1")
     write_notebook(checkout.root, "b", FIGURE_CELL)
