@@ -140,7 +140,8 @@ def find_campaigns(folder: Path) -> dict[str, Path]:
     for candidate in [folder, *sorted(folder.iterdir())]:
         recordings = find_recordings(candidate)
         if recordings or (_is_campaign(candidate) and candidate not in own_recordings):
-            name = verify(recordings[0] if recordings else candidate)["campaign"]
+            record = read_record(recordings[0]) if recordings else verify(candidate)
+            name = record["campaign"]
             if name in campaigns:
                 raise InputError(
                     f"{campaigns[name]} and {candidate} are both {name} campaigns. Name one of them."

@@ -94,9 +94,9 @@ def read_traces(folder: str | Path, **table_options: Any) -> Traces:
     if table:
         return Traces(table, {}, read_runs(table, **table_options), pd.DataFrame())
     recordings = find_recordings(folder)
-    return (
-        _join(folder, [_read_campaign(each) for each in recordings]) if recordings else _read_campaign(folder)
-    )
+    if recordings:
+        return _join(folder, [_read_campaign(each) for each in recordings])
+    return _read_campaign(folder)
 
 
 def _join(folder: Path, recordings: Sequence[Traces]) -> Traces:
