@@ -6,7 +6,7 @@ import pytest
 from checkout import ROOT
 from planted import planned_runs, plant
 
-from repro import InputError
+from repro import InputError, import_runs
 from repro.jobs import host
 from repro.jobs.campaign_folders import plans_by_folder
 from repro.papers import uchampion
@@ -19,6 +19,8 @@ from repro.runs.trace_reader import read_traces
 
 TINY = cpus_protocol.plan("tiny")
 PASSES = yarn_large_protocol.plans("full")
+SHIPPED_CPUS = find_recordings(ROOT / "data/cpus")
+SHIPPED_PASSES = find_recordings(ROOT / "data/yarn_large")
 
 
 def lasting(seconds):
@@ -111,13 +113,27 @@ def test_a_jobs_passes_need_one_cpu_model_but_the_jobs_do_not(tmp_path, on_a_xeo
         waiting("terrasort")
 
 
-@pytest.mark.parametrize("folder", find_recordings(ROOT / "data/cpus"), ids=lambda folder: folder.name)
-def test_each_shipped_recording_of_a_cpu_follows_the_frozen_plan(folder):
-    plan = cpus_protocol.plan("full")
+@pytest.mark.parametrize("folder", SHIPPED_CPUS + SHIPPED_PASSES, ids=lambda folder: folder.name)
+def test_each_shipped_recording_follows_its_frozen_plan(folder):
+    plan = PASSES[folder.name] if folder in SHIPPED_PASSES else cpus_protocol.plan("full")
     traces = read_traces(folder)
     assert traces.record["settings"]["plan"] == plan.digest()
     planned = planned_runs(plan).assign(cpu_model=traces.record["hardware"]["cpu_model"])
     pd.testing.assert_frame_equal(traces.runs[planned.columns], planned, check_dtype=False)
+
+
+@pytest.mark.parametrize("folder", SHIPPED_PASSES, ids=lambda folder: folder.name)
+def test_each_shipped_history_is_that_of_its_run(folder):
+    traces = read_traces(folder)
+    tasks_cpu_s = traces.counters()["TaskCounter.CPU_MILLISECONDS"] / 1000
+    run_ids = traces.runs.query("part in ['scaling', 'nodes']")["run_id"]
+    logged = {each.name: import_runs(each)["cpu_s"].item() for each in (folder / "histories").iterdir()}
+    assert logged == pytest.approx(tasks_cpu_s[run_ids].to_dict())
+
+
+def test_the_shipped_passes_of_a_job_share_one_cpu_model():
+    runs = read_traces(ROOT / "data/yarn_large").runs
+    assert set(runs.groupby("job", observed=True)["cpu_model"].nunique()) == {1}
 
 
 def test_all_the_shipped_data_is_under_30_mb():
