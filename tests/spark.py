@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pyspark
 
-from repro.jobs.hadoop.loopback_cluster import free_ports
+from repro.jobs.hadoop.loopback_cluster import reserved_port
 from repro.logs.web import WebError, fetch
 
 HOME = Path(pyspark.__file__).parent
@@ -26,7 +26,8 @@ ENVIRONMENT = {
 @contextlib.contextmanager
 def standalone(folder):
     """Yields the master's URL. Each worker offers four cores, whatever the machine has."""
-    port, web, *others = free_ports(4)
+    reservations = contextlib.ExitStack()
+    port, web, *others = (reservations.enter_context(reserved_port()) for _ in range(4))
     url, started = f"spark://127.0.0.1:{port}", []
     commands = [["master.Master", "--port", port, "--webui-port", web]] + [
         [
@@ -70,12 +71,14 @@ def standalone(folder):
                 for process in [*daemon.children(recursive=True), daemon]:
                     process.kill()
             daemon.wait()
+        reservations.close()
 
 
 @contextlib.contextmanager
 def history_server(events, count):
     """Yields the server's URL, once it lists `count` applications of the folder `events`."""
-    (port,) = free_ports(1)
+    reservation = contextlib.ExitStack()
+    port = reservation.enter_context(reserved_port())
     url = f"http://127.0.0.1:{port}"
     options = (
         f"-XX:TieredStopAtLevel=1 -Dspark.history.ui.port={port} -Dspark.history.fs.logDirectory={events}"
@@ -94,6 +97,7 @@ def history_server(events, count):
     finally:
         server.kill()
         server.wait()
+        reservation.close()
 
 
 def _applications(url):

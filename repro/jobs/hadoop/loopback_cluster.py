@@ -71,12 +71,15 @@ class LoopbackCluster:
         self.nodes = nodes
         self._daemons: dict[str, subprocess.Popen[bytes]] = {}
         self._idle_ports: set[int] = set()  # of the NodeManagers that may take no work
+        self._reservations = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         built = build(CLUSTER_PROJECT)
         self.folder = Path(tempfile.mkdtemp(prefix="repro-cluster-"))
         try:
-            self._ports = dict(zip(loopback_conf.PORTS, free_ports(len(loopback_conf.PORTS)), strict=True))
+            self._ports = {
+                name: self._reservations.enter_context(reserved_port()) for name in loopback_conf.PORTS
+            }
             self.url = f"http://127.0.0.1:{self._ports['rm_web']}"
             self.history_url = f"http://127.0.0.1:{self._ports['history_web']}"
             self._write_files(built)
@@ -96,6 +99,7 @@ class LoopbackCluster:
                 is_inside = (process.info["cwd"] or "").startswith(f"{self.folder}/nodemanager")
                 if is_inside and "CONTAINER_ID" in process.environ():
                     process.kill()
+        self._reservations.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def environment(self) -> dict[str, str]:
@@ -231,8 +235,14 @@ def _listening_ports(process: psutil.Process) -> set[int]:
     return {each.laddr.port for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
 
 
-def free_ports(count: int) -> list[int]:
-    """This number of different ports on 127.0.0.1 that are free just now."""
-    with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+@contextlib.contextmanager
+def reserved_port() -> Iterator[int]:
+    """A port on 127.0.0.1 for a server that starts inside the block.
+
+    A port that is merely free may go to whoever asks for any port, as most of the daemons do. Linux hands out no
+    port that is bound, and lets a server that names it share it with a socket that does not listen.
+    """
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
