@@ -131,6 +131,10 @@ def test_each_shipped_history_is_that_of_its_run(folder):
     assert logged == pytest.approx(tasks_cpu_s[run_ids].to_dict())
 
 
+def test_every_planned_pass_is_shipped():
+    assert {folder.name for folder in SHIPPED_PASSES} == set(PASSES)
+
+
 def test_the_shipped_passes_of_a_job_share_one_cpu_model():
     runs = read_traces(ROOT / "data/yarn_large").runs
     assert set(runs.groupby("job", observed=True)["cpu_model"].nunique()) == {1}
