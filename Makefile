@@ -86,7 +86,7 @@ notebooks: $(READY)
 	@$(PY) -m repro.cli.make.figures notebooks
 
 validate: $(READY)
-	@$(PY) -m repro.cli.make.validate
+	@$(PY) -m benchmarks.validation
 
 job: $(READY)
 	@$(PY) -m repro.cli.make.job_report

@@ -79,15 +79,17 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         copy_checkout(folder)
-        notebooks = list(folder.glob("notebooks/papers/*/*.ipynb"))
-        empty_s = time_empty_notebooks(folder, len(notebooks))
         full_s = time_command("make", "reproduce", f"JOBS={CORES}", cwd=folder)
+        executed = list(
+            folder.glob("build/shipped/**/*.ipynb")
+        )  # a notebook runs once on each of its campaigns
+        empty_s = time_empty_notebooks(folder, len(executed))
         unchanged_s = time_command("make", "reproduce", f"JOBS={CORES}", cwd=folder)
     help_s = median_time(Path(sys.executable).with_name("repro"), "--help")
     pandas_s = median_time(sys.executable, "-c", "import pandas")
 
     comparisons = [
-        Comparison("make reproduce / empty notebooks", full_s, empty_s, max_ratio=2),
+        Comparison("make reproduce / empty notebooks", full_s, empty_s, max_ratio=1.5),
         Comparison("with nothing changed / a full run", unchanged_s, full_s, max_ratio=0.05),
         Comparison("repro --help / import pandas", help_s, pandas_s, max_ratio=1),
     ]

@@ -21,19 +21,19 @@ from repro.errors import (
 )
 
 if TYPE_CHECKING:
-    from repro import course, notebook, papers
-    from repro.jobs.measuring import measure
-    from repro.jobs.profiling import profile
-    from repro.jobs.submission import submit
-    from repro.loading import with_prices
-    from repro.logs.importing import import_runs
-    from repro.logs.replaying import replay
-    from repro.models.fitted import Fitted
-    from repro.models.fitting import fit
-    from repro.plan.recommendation import recommend
-    from repro.plan.suggestion import suggest
-    from repro.reviewing import review
-    from repro.runs.reading import read_runs
+    from repro import course, notebook
+    from repro.advise.loading import with_prices
+    from repro.advise.models.fitted import Fitted
+    from repro.advise.models.fitting import fit
+    from repro.advise.plan.recommendation import recommend
+    from repro.advise.plan.suggestion import suggest
+    from repro.advise.reviewing import review
+    from repro.collect.jobs.measuring import measure
+    from repro.collect.jobs.profiling import profile
+    from repro.collect.jobs.submission import submit
+    from repro.collect.logs.importing import import_runs
+    from repro.collect.logs.replaying import replay
+    from repro.tables.reading import read_runs
 
 __all__ = [
     "AssumptionWarning",
@@ -53,7 +53,6 @@ __all__ = [
     "import_runs",
     "measure",
     "notebook",
-    "papers",
     "profile",
     "read_runs",
     "recommend",
@@ -66,20 +65,20 @@ __all__ = [
 
 # Each of these is imported on first use, so that a command that needs no pandas does not wait for it, and so
 # that a notebook that only fits models never loads the code that runs jobs.
-_SUBMODULES = ["course", "notebook", "papers"]
+_SUBMODULES = ["course", "notebook"]
 _MODULE_OF_NAME = {
-    "Fitted": "repro.models.fitted",
-    "fit": "repro.models.fitting",
-    "import_runs": "repro.logs.importing",
-    "measure": "repro.jobs.measuring",
-    "profile": "repro.jobs.profiling",
-    "read_runs": "repro.runs.reading",
-    "recommend": "repro.plan.recommendation",
-    "replay": "repro.logs.replaying",
-    "review": "repro.reviewing",
-    "submit": "repro.jobs.submission",
-    "suggest": "repro.plan.suggestion",
-    "with_prices": "repro.loading",
+    "Fitted": "repro.advise.models.fitted",
+    "fit": "repro.advise.models.fitting",
+    "import_runs": "repro.collect.logs.importing",
+    "measure": "repro.collect.jobs.measuring",
+    "profile": "repro.collect.jobs.profiling",
+    "read_runs": "repro.tables.reading",
+    "recommend": "repro.advise.plan.recommendation",
+    "replay": "repro.collect.logs.replaying",
+    "review": "repro.advise.reviewing",
+    "submit": "repro.collect.jobs.submission",
+    "suggest": "repro.advise.plan.suggestion",
+    "with_prices": "repro.advise.loading",
 }
 
 

@@ -1,10 +1,13 @@
-"""The cache folder, checksums, and writes that a crash cannot leave half done."""
+"""Where the notebooks, the traces and the cache are; checksums; and writes that a crash cannot leave half done."""
 
 import hashlib
 import os
 import shutil
 from pathlib import Path
 
+_ABOVE_PACKAGE = Path(__file__).parents[1]
+# The folder with notebooks/ and data/: the checkout, or the one that an installed wheel puts beside the package.
+ROOT = _ABOVE_PACKAGE if (_ABOVE_PACKAGE / "notebooks/papers").is_dir() else _ABOVE_PACKAGE / "repro_bundle"
 PARTIAL = ".partial"  # the suffix of a hidden file that `replace` is still writing
 
 

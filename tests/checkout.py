@@ -15,12 +15,14 @@ MAKE_TIMEOUT_S = 900
 
 # A cell that saves a table and judges a claim. Its notebook needs the parameter `scale`.
 CLAIM_CELL = """
+import numpy as np
 import pandas as pd
-from repro.report.section import Section
-report = Section(out, "cpu_usage/a", "A")
+from repro.metrics import Estimate
+from repro.report import Report
+report = Report(out, "cpu_usage/a", "A")
 report.table("table1", pd.DataFrame({"value": [scale * 1.234]}), "A table.")
-ours = f"{scale * 1.5}"
-report.claim("small", "It is small", paper="1", ours=ours, rule="r", holds=scale < 2, primary=True)
+ours = {"it": Estimate(scale * 1.5, np.full(100, scale * 1.5))}
+report.claim("small", "It is small", ours, below=2, paper="1", rule="r", settle="s")
 """
 
 
@@ -41,7 +43,7 @@ def write_notebook(root, name, *cells, parameters="", folder="papers/cpu_usage")
 class Checkout:
     def __init__(self, root):
         self.root = root
-        for name in ("repro", "data", "notebooks"):
+        for name in ("repro", "benchmarks", "data", "notebooks"):
             shutil.copytree(ROOT / name, root / name)
         for name in ("Makefile", "README.md", "pyproject.toml", "requirements.lock"):
             shutil.copy2(ROOT / name, root)

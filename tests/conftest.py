@@ -11,8 +11,8 @@ from hypothesis import settings
 
 import repro
 from repro.cli.main import main
-from repro.jobs.benchmarks.build import why_unavailable
-from repro.jobs.hadoop.loopback_cluster import LoopbackCluster
+from repro.collect.jobs.benchmarks.build import why_unavailable
+from repro.collect.jobs.hadoop.loopback_cluster import LoopbackCluster
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -85,8 +85,10 @@ def aws(aws_server, monkeypatch):
     for name, value in aws_server.environment.items():
         monkeypatch.setenv(name, value)
     clock = aws_server.clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr("repro.aws.waiting.now", lambda: clock.now)
-    monkeypatch.setattr("repro.aws.waiting.sleep", lambda seconds: setattr(clock, "now", clock.now + seconds))
+    monkeypatch.setattr("repro.collect.aws.waiting.now", lambda: clock.now)
+    monkeypatch.setattr(
+        "repro.collect.aws.waiting.sleep", lambda seconds: setattr(clock, "now", clock.now + seconds)
+    )
     monkeypatch.setattr("botocore.endpoint.time", SimpleNamespace(sleep=lambda _: None))
     loader = aws_server.session._session.get_component(
         "data_loader"

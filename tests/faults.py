@@ -6,7 +6,7 @@ from unittest import mock
 
 from aws import Refusal
 
-from repro.aws import account
+from repro.collect.aws import account
 
 FAULT_KINDS = ["refused", "outage", "reply lost", "interrupted"]
 OUTAGE_REQUESTS = 12  # more than botocore's retries of one call

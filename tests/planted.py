@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from checkout import ROOT
 
-from repro.runs.trace_folder import COUNTERS, RUNS, SAMPLES, read_record, write_checksums, write_record
+from repro.traces import COUNTERS, RUNS, SAMPLES, read_record, write_checksums, write_record
 
 
 def planned_runs(plan):

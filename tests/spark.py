@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pyspark
 
-from repro.jobs.hadoop.loopback_cluster import reserved_port
-from repro.logs.web import WebError, fetch
+from repro.collect.jobs.hadoop.loopback_cluster import reserved_port
+from repro.collect.logs.web import WebError, fetch
 
 HOME = Path(pyspark.__file__).parent
 ENVIRONMENT = {

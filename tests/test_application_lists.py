@@ -182,7 +182,7 @@ def server():
 
 @pytest.fixture
 def short_timeout(monkeypatch):
-    monkeypatch.setattr("repro.logs.web.TIMEOUT_S", 0.5)
+    monkeypatch.setattr("repro.collect.logs.web.TIMEOUT_S", 0.5)
 
 
 def zipped_log(app_id):

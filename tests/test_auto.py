@@ -11,16 +11,16 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern
 
 import repro
-from repro.models.gp.encoding import Encoder
-from repro.models.gp.kernel import LEVEL_VARIANCE, ZeroMeanGPs
-from repro.models.gp.law_gps import LawGPs
-from repro.models.gp.likelihood import MarginalLikelihood
-from repro.models.gp.measured_range import MeasuredRange
-from repro.models.gp.posterior import Posterior
-from repro.models.gp.predictive import Tails
-from repro.models.gp.prior import Prior
-from repro.models.gp.repeats import merge_repeats
-from repro.models.metrics import mape
+from repro.advise.models.gp.encoding import Encoder
+from repro.advise.models.gp.kernel import LEVEL_VARIANCE, ZeroMeanGPs
+from repro.advise.models.gp.law_gps import LawGPs
+from repro.advise.models.gp.likelihood import MarginalLikelihood
+from repro.advise.models.gp.measured_range import MeasuredRange
+from repro.advise.models.gp.posterior import Posterior
+from repro.advise.models.gp.predictive import Tails
+from repro.advise.models.gp.prior import Prior
+from repro.advise.models.gp.repeats import merge_repeats
+from repro.metrics import mape
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::repro.ExtrapolationWarning", "ignore::repro.AssumptionWarning", "ignore::repro.TooFewRunsWarning"

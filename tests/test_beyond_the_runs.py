@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import repro
-from repro.models.gp.particles import draw_particles
+from repro.advise.models.gp.particles import draw_particles
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::repro.ExtrapolationWarning"),

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.models.metrics import mape
+from repro.metrics import mape
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::repro.ExtrapolationWarning", "ignore::repro.AssumptionWarning", "ignore::repro.TooFewRunsWarning"

@@ -15,12 +15,12 @@ import pytest
 from checkout import ROOT, Checkout
 
 from repro import InputError, files
-from repro.jobs import host
-from repro.jobs.campaigns import measure_plan
-from repro.papers.campaign_plan import Plan, Run
-from repro.papers.cpu_usage import cpu_protocol
-from repro.papers.setting import JVM_FLAGS, Setting
-from repro.runs.trace_reader import read_traces
+from repro.collect.jobs import host
+from repro.collect.jobs.campaigns import measure_plan
+from repro.collect.protocols import cpu_protocol
+from repro.collect.protocols.campaign_plan import Plan, Run
+from repro.collect.protocols.setting import JVM_FLAGS, Setting
+from repro.traces import read_traces
 
 pytestmark = pytest.mark.hadoop
 
@@ -120,7 +120,7 @@ def test_after_a_full_disk_it_resumes_but_only_as_it_began(stopped_by_a_full_dis
         patch.setattr(host, "hardware", lambda: {"cpu_model": "other"})
         measure_plan(PLAN, folder)
     with monkeypatch.context() as patch, pytest.raises(InputError, match="another jvm_flags"):
-        patch.setattr("repro.papers.setting.JVM_FLAGS", [*JVM_FLAGS, "-Xss2m"])
+        patch.setattr("repro.collect.protocols.setting.JVM_FLAGS", [*JVM_FLAGS, "-Xss2m"])
         measure_plan(PLAN, folder)
     assert measure_plan(PLAN, folder) == dict.fromkeys(PLAN.runs, "succeeded")
     assert (folder / "runs.csv").read_text().splitlines()[1] == first

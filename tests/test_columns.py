@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.runs.roles import Role, feature_role
+from repro.tables.roles import Role, feature_role
 
 PLAIN = "nodes,runtime_s\n2,620\n4,330\n6,231\n8,180\n12,128\n16,101\n"
 

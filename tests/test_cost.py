@@ -3,7 +3,7 @@ import math
 import pytest
 
 from repro import InputError
-from repro.plan.cost import acquisition_cost, billed_hours, job_cost, payback_hours, worth_reacquiring
+from repro.cost import acquisition_cost, billed_hours, job_cost, payback_hours, worth_reacquiring
 
 
 @pytest.mark.parametrize(("seconds", "hours"), [(0, 1), (1, 1), (3600, 1), (3601, 2), (0.1 * 3 * 36000, 3)])

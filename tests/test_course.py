@@ -16,7 +16,7 @@ from repro.course.answers import EXERCISES, FunctionExercise, ValueExercise
 from repro.course.copies import student_copy
 from repro.course.grader import BLANK, CORRECT, WRONG
 from repro.errors import DataWarning, EnoughRunsWarning, InputError
-from repro.report.notebooks import UNATTENDED, execute
+from repro.reproduce import UNATTENDED, execute
 
 SOLUTIONS = sorted(ROOT.glob("notebooks/lessons/solutions/*.ipynb"))
 EXERCISES_PER_LESSON = 3  # as docs/teaching.md says
@@ -161,7 +161,7 @@ def test_every_number_may_be_rounded_but_a_near_miss_is_wrong(exercise, capsys):
 
 def test_a_lesson_hides_only_the_advice_to_stop(monkeypatch):
     shown = []
-    monkeypatch.setattr("repro.report.display.display", lambda html: shown.append(html.data))
+    monkeypatch.setattr("repro.advise.report.display.display", lambda html: shown.append(html.data))
     with plt.rc_context(), warnings.catch_warnings():
         warnings.simplefilter("always")
         course.begin()

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from repro.logs.cpuinfo import cpu_model
+from repro.collect.logs.cpuinfo import cpu_model
 
 PUBLIC = {
     "archspec_amazon-cortex_a72": "Graviton 1",

@@ -95,7 +95,7 @@ def test_the_notebooks_that_users_copy_import_only_public_names():
 
 
 def test_the_policy_allows_every_call_to_aws_that_the_code_makes():
-    code = "".join(path.read_text() for path in ROOT.glob("repro/aws/*.py"))
+    code = "".join(path.read_text() for path in ROOT.glob("repro/collect/aws/*.py"))
     called = [*re.findall(r'"(ec2|emr|ssm|pricing)",\s+"([a-z]+_[a-z_]+)"', code), ("emr", "describe_step")]
     policy = json.loads(blocks(ROOT / "docs/aws.md", "json")[0])
     allowed = {action for statement in policy["Statement"] for action in statement["Action"]}
@@ -104,10 +104,18 @@ def test_the_policy_allows_every_call_to_aws_that_the_code_makes():
     assert {f"{services.get(s, s)}:{name.title().replace('_', '')}" for s, name in called} <= allowed
 
 
-def test_every_figure_and_table_is_on_the_page_of_results():
-    figures = ROOT / "figures"
-    linked = set(re.findall(r"\]\(([^)]+)\)", (figures / "RESULTS.md").read_text()))
-    linked |= set(re.findall(r"\]\(\.\./figures/([^)]+)\)", (ROOT / "docs/accuracy.md").read_text()))
-    assert {
-        str(path.relative_to(figures)) for path in figures.glob("*/[!.]*") if path.suffix != ".json"
-    } - linked == set()
+def test_the_article_shows_the_papers_figures_in_about_3000_words():
+    article = (ROOT / "figures/RESULTS.md").read_text()
+    figures = set(re.findall(r"!\[.*?\]\((\w+/fig\d)", article))
+    assert figures == {
+        *(f"cpu_usage/fig{n}" for n in (3, 4, 5, 6)),
+        *(f"uchampion/fig{n}" for n in (1, 3, 4, 5)),
+    }
+    assert len(re.findall(r"\S*\w\S*", article)) < 3300
+
+
+def test_every_figure_and_table_on_public_data_is_on_its_page():
+    linked = set(
+        re.findall(r"\]\(\.\./figures/validation/([^)]+)\)", (ROOT / "docs/accuracy.md").read_text())
+    )
+    assert {path.name for path in (ROOT / "figures/validation").iterdir()} == linked

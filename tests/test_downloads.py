@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from benchmarks.validation import datasets, downloads
 from repro import InputError, ReproError
-from repro.papers.validation import datasets, downloads
 
 BODY = b"nodes,runtime_s\n" + b"4,100\n" * 1000
 SOURCE = downloads.Source(

@@ -18,14 +18,14 @@ from faults import FAULT_KINDS, with_each_fault
 from werkzeug import Response
 
 import repro
-from repro.aws.account import Account
-from repro.aws.budget import Budget
-from repro.aws.ec2 import InstanceSupply
-from repro.aws.lease import Lease
-from repro.aws.live_swaps import cpu_odds, plan_reacquisition
+from repro.advise.plan.swapping import Node
+from repro.collect.aws.account import Account
+from repro.collect.aws.budget import Budget
+from repro.collect.aws.ec2 import InstanceSupply
+from repro.collect.aws.lease import Lease
+from repro.collect.aws.live_swaps import cpu_odds, plan_reacquisition
 from repro.errors import AssumptionWarning, RunWarning
-from repro.plan.lottery import Terms
-from repro.plan.swapping import Node
+from repro.lottery import Terms
 
 SURVEY = "survey m5.large --count 4 --yes"
 APPLY = f"reacquire --apply --hours 100 --speeds '{SLOW}=1,{FAST}=1.5' --format json --yes"

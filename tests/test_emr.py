@@ -14,10 +14,10 @@ from logs import event, jhist, task
 
 import repro
 from repro import ReproError
-from repro.aws.account import Account
-from repro.jobs.hadoop.site_files import write_site
-from repro.jobs.stores.s3 import S3Store
-from repro.logs.hadoop_conf import JOB_ID
+from repro.collect.aws.account import Account
+from repro.collect.jobs.hadoop.site_files import write_site
+from repro.collect.jobs.stores.s3 import S3Store
+from repro.collect.logs.hadoop_conf import JOB_ID
 
 JOB = "--on emr --job etl --jar s3://data/etl.jar --input s3://data/in --grid instance_type=m5.xlarge --yes"
 SUBMIT = f"submit {JOB} --output s3://data/out --grid nodes=2,4,8 --grid reducers=3"
@@ -300,7 +300,7 @@ def test_ctrl_c_while_waiting_for_the_logs_keeps_the_run_that_was_paid_for(
     def press_ctrl_c(_cluster):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("repro.aws.emr.Cluster.end_and_wait", press_ctrl_c)
+    monkeypatch.setattr("repro.collect.aws.emr.Cluster.end_and_wait", press_ctrl_c)
     line = "profile --on emr --grid instance_type=m5.xlarge,nodes=2 --repeats 2 --yes --staging s3://data/staging"
     result = cli(f"{line} --grid executor_cores=2 -- s3://data/job.py")
     assert result.error == "130"

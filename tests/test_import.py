@@ -351,7 +351,7 @@ def test_a_bad_file_is_an_error_alone_and_is_named_among_others(read, cause, con
 
 
 def test_a_line_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr("repro.logs.streams.MAX_LINE_BYTES", 2**20)
+    monkeypatch.setattr("repro.collect.logs.streams.MAX_LINE_BYTES", 2**20)
     with pytest.raises(repro.InputError, match="line 14 is longer than the limit of 1 MiB"):
         read(SPARK + b"x" * 2**21)
 
@@ -362,7 +362,7 @@ def test_of_two_files_of_one_run_the_finished_one_is_kept(read):
 
 def test_many_files_give_the_same_table_in_parallel(read, monkeypatch):
     alone = read({f"app-{n}": b"".join(logs.spark_lines(f"app-{n}")) for n in range(30)})
-    monkeypatch.setattr("repro.logs.sources.MIN_PARALLEL_BYTES", 0)
+    monkeypatch.setattr("repro.collect.logs.sources.MIN_PARALLEL_BYTES", 0)
     pd.testing.assert_frame_equal(read({}), alone)
     assert len(alone) == 30
 

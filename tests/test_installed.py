@@ -12,7 +12,7 @@ def bundle(tmp_path, monkeypatch):
     root = tmp_path / "bundle"
     shutil.copytree(ROOT / "data/cpu_usage", root / "data/cpu_usage")
     write_notebook(root, "a", CLAIM_CELL, parameters="scale = 1")
-    monkeypatch.setattr("repro.bundle.ROOT", root)
+    monkeypatch.setattr("repro.files.ROOT", root)
     return root
 
 

@@ -9,8 +9,8 @@ import pytest
 from logs import jhist
 
 from repro import ReproError
-from repro.jobs.hadoop import job_history
-from repro.jobs.hadoop.site_files import write_site
+from repro.collect.jobs.hadoop import job_history
+from repro.collect.jobs.hadoop.site_files import write_site
 
 JOB_ID = "job_1700000000000_0001"
 

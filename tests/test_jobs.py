@@ -15,13 +15,13 @@ from pathlib import Path
 import psutil
 import pytest
 
+from repro.collect.jobs.benchmarks.benchmark_inputs import BenchmarkInputs
+from repro.collect.jobs.benchmarks.benchmark_jobs import benchmark_settings, task_count_error
+from repro.collect.jobs.benchmarks.build import java
+from repro.collect.jobs.engines.warm_hadoop import WarmHadoopEngine
+from repro.collect.jobs.job import Job
+from repro.collect.protocols.setting import CPU_CLASSES, Setting
 from repro.errors import ReproError
-from repro.jobs.benchmarks.benchmark_inputs import BenchmarkInputs
-from repro.jobs.benchmarks.benchmark_jobs import benchmark_settings, task_count_error
-from repro.jobs.benchmarks.build import java
-from repro.jobs.engines.warm_hadoop import WarmHadoopEngine
-from repro.jobs.job import Job
-from repro.papers.setting import CPU_CLASSES, Setting
 
 hadoop = pytest.mark.hadoop
 

@@ -11,14 +11,14 @@ import pytest
 from checkout import Checkout
 
 import repro
-from repro.jobs import host
-from repro.jobs.campaigns import measure_plan
-from repro.jobs.hadoop.loopback_cluster import LoopbackCluster
-from repro.jobs.neighbours import beside
-from repro.papers.campaign_plan import Plan, Run
-from repro.papers.cpu_usage import yarn_large_protocol
-from repro.papers.setting import NEIGHBOURS, ClusterSetting, NeighbourSetting
-from repro.runs.trace_reader import read_traces
+from repro.collect.jobs import host
+from repro.collect.jobs.campaigns import measure_plan
+from repro.collect.jobs.hadoop.loopback_cluster import LoopbackCluster
+from repro.collect.jobs.neighbours import beside
+from repro.collect.protocols import yarn_large_protocol
+from repro.collect.protocols.campaign_plan import Plan, Run
+from repro.collect.protocols.setting import NEIGHBOURS, ClusterSetting, NeighbourSetting
+from repro.traces import read_traces
 
 pytestmark = pytest.mark.hadoop
 needs_stress_ng = pytest.mark.skipif(
@@ -32,7 +32,7 @@ def workers():
 
 def test_one_command_adds_this_machines_cpu_to_the_shipped_ones(tmp_path):
     checkout = Checkout(tmp_path)
-    with (tmp_path / "repro/papers/uchampion/cpus_protocol.py").open("a") as protocol:
+    with (tmp_path / "repro/collect/protocols/cpus_protocol.py").open("a") as protocol:
         protocol.write('PROTOCOLS["full"] = PROTOCOLS["tiny"]\n')
     before = checkout.files("data")
 
@@ -63,7 +63,7 @@ def test_a_neighbour_that_dies_is_an_error_and_not_a_quiet_run(tmp_path, monkeyp
         name: Run("pool", 1, NeighbourSetting("terasort", 0.1, 2, 2, neighbour=name))
         for name in ("memory", "cpu")
     }
-    monkeypatch.setattr("repro.jobs.neighbours.HEAD_START_S", 3)
+    monkeypatch.setattr("repro.collect.jobs.neighbours.HEAD_START_S", 3)
     with pytest.raises(repro.ReproError, match="The cpu neighbour ended early"):
         measure_plan(Plan("neighbours", {}, runs, warm_up=[runs["memory"].setting]), tmp_path)
     assert list(repro.read_runs(tmp_path / "runs.csv")["neighbour"]) == ["memory"]

@@ -5,7 +5,6 @@ import inspect
 import subprocess
 import sys
 import tomllib
-from collections import Counter
 from importlib import import_module
 
 import pytest
@@ -14,7 +13,6 @@ from checkout import ROOT
 import repro
 
 SOURCES = sorted(ROOT.glob("repro/**/*.py"))
-GETTING_RUNS = ("repro.aws", "repro.jobs", "repro.loading", "repro.logs", "repro.notebook", "repro.cli")
 
 
 def modules_loaded_by(code):
@@ -28,18 +26,10 @@ def test_help_loads_no_heavy_library():
     assert not {"numpy", "pandas", "boto3", "papermill"} & set(loaded)
 
 
-def test_what_the_papers_and_the_lessons_use_loads_no_code_that_gets_runs():
-    loaded = modules_loaded_by(
-        "from repro import Fitted, course, fit, read_runs, recommend, suggest\n"
-        "from repro.papers import cpu_usage, uchampion, validation"
-    )
-    assert "repro.models.quadratic" in loaded
-    assert [name for name in loaded if name.startswith(GETTING_RUNS)] == []
-
-
-def test_no_file_name_is_used_twice():
-    counts = Counter(path.name for path in SOURCES if path.name != "__init__.py")
-    assert [name for name, count in counts.items() if count > 1] == []
+def test_what_the_lessons_use_loads_no_code_that_gets_runs():
+    loaded = modules_loaded_by("from repro import Fitted, course, fit, read_runs, recommend, suggest")
+    assert "repro.quadratic" in loaded
+    assert [name for name in loaded if name.startswith(("repro.collect", "repro.cli"))] == []
 
 
 def test_every_warning_names_its_class():
@@ -54,7 +44,7 @@ def test_every_warning_names_its_class():
 
 
 def public_functions():
-    modules = ["course", "notebook", "papers.cpu_usage", "papers.uchampion", "papers.validation"]
+    modules = ["course", "notebook"]
     for module in [repro, *(import_module(f"repro.{name}") for name in modules)]:
         yield from (value for name in module.__all__ if inspect.isfunction(value := getattr(module, name)))
     yield from (

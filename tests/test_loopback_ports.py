@@ -3,7 +3,7 @@
 import contextlib
 import socket
 
-from repro.jobs.hadoop.loopback_cluster import reserved_port
+from repro.collect.jobs.hadoop.loopback_cluster import reserved_port
 
 
 def any_port():

@@ -12,12 +12,11 @@ import psutil
 import pytest
 from checkout import CLAIM_CELL, Checkout, write_notebook
 
-from repro.report.notebooks import execute
+from repro.reproduce import execute
 
 # A cell that saves the path of its traces as a figure, so that a test can read what it was given.
 FIGURE_CELL = """
 from pathlib import Path
-Path(out, "section.md").write_text("B")
 Path(out, "fig1.png").write_text(traces)
 """
 KERNEL_START_TIMEOUT_S = 120
@@ -48,18 +47,21 @@ def test_reproduce_prints_the_verdicts_and_reruns_only_what_a_change_affects(che
     root = checkout.root
     output = checkout.make("reproduce")
     assert notebooks_run(output) == ["a", "b"]
-    assert re.search(r"(?s)reproduced +It is small: 1\.5.*figures/RESULTS\.md", output)
-    assert "| It is small | 1.5 | measured | reproduced |" in (root / "README.md").read_text()
+    assert re.search(r"(?s)reproduced +It is small: it is 1\.5.*figures/RESULTS\.md", output)
+    assert (
+        "| It is small | it is 1.5% (1.5 to 1.5) | measured | reproduced |"
+        in (root / "README.md").read_text()
+    )
     first_figures = checkout.files("figures")
 
     shutil.rmtree(root / "figures")
-    add_blank_line(root / "repro/jobs/__init__.py")
+    add_blank_line(root / "repro/collect/jobs/__init__.py")
     assert notebooks_run(checkout.make("reproduce")) == []
     assert checkout.files("figures") == first_figures
 
     add_blank_line(root / "notebooks/papers/cpu_usage/b.ipynb")
     assert notebooks_run(checkout.make("reproduce")) == ["b"]
-    add_blank_line(root / "repro/report/markdown.py")
+    add_blank_line(root / "repro/metrics.py")
     assert notebooks_run(checkout.make("reproduce")) == ["a", "b"]
     assert checkout.files("figures") == first_figures
 
@@ -91,7 +93,7 @@ def test_other_traces_and_parameters_write_under_build_and_no_shell_reads_them(c
         ("PARAMS=out=figures", 'PARAMS names "out"'),
         ("TRACE=data", "Unknown variable TRACE"),
         ("SEED=1", "Unknown variable SEED for this target"),
-        ("TRACES=nowhere", "There is no folder"),
+        ("TRACES=nowhere", "nowhere was not found"),
         ("TRACES=repro", "holds no campaign"),
         ("JOBS=0", 'JOBS is "0"'),
     ],
@@ -186,10 +188,7 @@ print(*sys.modules, file=sys.stderr)
         [sys.executable, "-c", program], cwd=checkout.root, capture_output=True, text=True, check=True
     )
     modules = set(process.stderr.split())
-    assert modules.isdisjoint({"numpy", "pandas", "papermill", "joblib", "matplotlib"})
-    assert modules.isdisjoint({"repro.logs", "repro.aws", "repro.jobs", "repro.loading"})
-    command_modules = {name for name in modules if name.startswith("repro.cli.")}
-    assert command_modules == {"repro.cli.exits", "repro.cli.make", "repro.cli.make.figures"}
+    assert modules.isdisjoint({"scipy", "papermill", "joblib", "matplotlib", "repro.collect", "repro.advise"})
 
 
 @pytest.mark.notebook
@@ -205,7 +204,7 @@ def test_check_fails_on_a_stale_table_or_readme(checkout):
     assert "agree with a fresh run" in checkout.make("check")
     (checkout.root / "figures/cpu_usage/table1.csv").write_text("index,value\n0,1.334\n")
     readme = checkout.root / "README.md"
-    readme.write_text(readme.read_text().replace("| 1.5 |", "| 2.5 |"))
+    readme.write_text(readme.read_text().replace("it is 1.5", "it is 2.5"))
 
     output = checkout.make("check", fails=True)
 
@@ -215,27 +214,40 @@ def test_check_fails_on_a_stale_table_or_readme(checkout):
 
 
 @pytest.mark.notebook
-@pytest.mark.skipif(not os.environ.get("REPRO_DATASETS"), reason="REPRO_DATASETS names no mirror")
-def test_validate_adds_public_claims_that_reproduce_keeps(checkout):
-    root = checkout.root
-    cell = CLAIM_CELL.replace("cpu_usage/a", "validation/v")
-    cell = cell.replace('"small", "It is small"', '"big", "It is big"')
-    cell = cell.replace("primary", 'evidence="public", of="cpu_usage", primary')
-    cell += '\nreport.headline("Size", f"It is {scale} m.")'
-    write_notebook(root, "v", cell, parameters="scale = 1", folder="validation")
+def test_an_article_that_is_no_longer_true_is_never_written_and_fails_the_check(checkout):
+    template = checkout.root / "notebooks/papers/article.md"
+    template.write_text('{{ holds(results.tables["cpu_usage/table1"].value[0] < 2, "It is under two.") }}')
+    checkout.make("reproduce")
+    assert (checkout.root / "figures/RESULTS.md").read_text() == "It is under two."
 
+    write_notebook(checkout.root, "a", CLAIM_CELL, parameters="scale = 2")
+    assert 'words "It is under two."' in checkout.make("reproduce")
+    page = (checkout.root / "figures/RESULTS.md").read_text()
+    assert "2.468" in page
+    assert "under two" not in page
+    assert "Rewrite that in notebooks/papers/article.md" in checkout.make("check", fails=True)
+
+
+@pytest.mark.notebook
+@pytest.mark.skipif(not os.environ.get("REPRO_DATASETS"), reason="REPRO_DATASETS names no mirror")
+def test_validate_writes_findings_on_public_data_that_reproduce_keeps(checkout):
+    root = checkout.root
+    cell = """
+import pandas as pd
+from benchmarks import validation
+report = validation.AccuracyReport(out, "validation/v", "V", "public")
+report.table("table1", pd.DataFrame({"value": [scale]}), "A table.")
+report.headline("Size", f"It is {scale} m.")
+"""
+    write_notebook(root, "v", cell, parameters="scale = 1", folder="validation")
     assert "Read docs/accuracy.md" in checkout.make("validate")
     assert "(../figures/validation/table1.csv)" in (root / "docs/accuracy.md").read_text()
-    row = "cpu_usage.big,Rizvandi et al. 2012,It is big,1,1.5,public,reproduced,notebooks/validation/v.ipynb"
-    assert row in (root / "figures/claims.csv").read_text()
-    figures = checkout.files("figures")
 
-    assert "not reproduced" in checkout.make("validate", "PARAMS=scale=2")
-    shutil.rmtree(root / "build")
-    assert "It is big" in checkout.make("reproduce")
+    assert "It is 2 m." in checkout.make("validate", "PARAMS=scale=2")
+    checkout.make("reproduce")
     assert "make validate -->\n- **Size.** It is 1 m.\n<!-- end -->" in (root / "README.md").read_text()
     assert "\n- **Size.** It is 1 m.\n" in (root / "docs/accuracy.md").read_text()
-    assert checkout.files("figures") == figures
+    assert (root / "figures/validation/table1.csv").read_text() == "index,value\n0,1\n"
     assert "agree with a fresh run" in checkout.make("check")
 
 

@@ -14,8 +14,8 @@ import pytest
 from aws import FAST
 
 import repro
-from repro.jobs.benchmarks.build import build
-from repro.jobs.job import RunResult
+from repro.collect.jobs.benchmarks.build import build
+from repro.collect.jobs.job import RunResult
 
 LINE = "a b c d e\n"
 LINES = 800
@@ -51,14 +51,14 @@ class Process:
 @pytest.fixture
 def process(monkeypatch):
     process = Process()
-    monkeypatch.setattr("repro.jobs.engines.local.run_process", process)
+    monkeypatch.setattr("repro.collect.jobs.engines.local.run_process", process)
     return process
 
 
 @pytest.fixture
 def unsaved(process, monkeypatch):
     """As `process`, and no run is written to the file, which takes most of a test's time."""
-    monkeypatch.setattr("repro.jobs.runs_file.RunsFile.add", lambda *_: None)
+    monkeypatch.setattr("repro.collect.jobs.runs_file.RunsFile.add", lambda *_: None)
     return process
 
 

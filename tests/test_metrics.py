@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 from repro import InputError
-from repro.models.metrics import mape, pred, r2, rmse
+from repro.metrics import mape, pred, r2, rmse
 
 # The misses are 10, -50, 0 and 150: relative errors of 0.1, 0.25, 0 and 0.3.
 ACTUAL, PREDICTED = [100, 200, 400, 500], [110, 150, 400, 650]

@@ -1,13 +1,11 @@
 """The notebook on noisy neighbours, on planted slowdowns."""
 
 import numpy as np
-import pandas as pd
 import pytest
-from checkout import ROOT
+from cells import run_cells
 from planted import plant
 
-from repro.papers.uchampion.cpus_protocol import neighbours_plan
-from repro.report.notebooks import execute
+from repro.collect.protocols.cpus_protocol import neighbours_plan
 
 
 def planted_seconds(runs, rng):
@@ -20,15 +18,12 @@ def planted_seconds(runs, rng):
 @pytest.mark.notebook
 def test_planted_slowdowns_give_the_errors_and_payback_times_worked_by_hand(tmp_path):
     traces = plant(tmp_path / "traces", neighbours_plan("full"), planted_seconds)
-    out = tmp_path / "out"
-    parameters = {"traces": str(traces), "out": str(out), "draws": 1}
-    execute(ROOT / "notebooks/papers/neighbours/1_interference.ipynb", tmp_path / "run.ipynb", parameters)
+    run = run_cells("neighbours/1_interference", traces=traces, draws=1)
 
-    errors = pd.read_csv(out / "new_job_errors.csv", index_col="estimate")
-    assert errors.loc["its own small runs", "TeraSort"] == 0
-    assert errors.loc["no slowdown", "TeraSort"] == pytest.approx((50 + 20 + 0) / 3, abs=0.1)
-    assert list(errors["Grep"].drop("no slowdown")) == pytest.approx([50 / 3] * 3, abs=0.1)
+    errors = run.errors.drop(columns=["job", "draw"])
+    assert errors.at["TeraSort", "its own small runs"] == pytest.approx(0, abs=1e-6)
+    assert errors.at["TeraSort", "no slowdown"] == pytest.approx((50 + 20 + 0) / 3)
+    assert list(errors.loc["Grep"].drop("no slowdown")) == pytest.approx([50 / 3] * 3, abs=0.1)
 
     # Two launches of an hour each, against a saving of a half, a fifth and nothing.
-    payback = pd.read_csv(out / "payback.csv", index_col=["billed", "job"])
-    assert list(payback.loc["by the hour", "TeraSort"]) == [4, 10, np.inf]
+    assert list(run.tables["payback"].loc["by the hour", "TeraSort"]) == pytest.approx([4, 10, np.inf])

@@ -10,24 +10,16 @@ from checkout import ROOT, write_notebook
 
 from repro import InputError, ReproError
 from repro.errors import MissingRunsError
-from repro.report.notebook_runner import run_notebooks
-from repro.report.notebook_tasks import TraceSource, paper_tasks, tasks_with_parameters
-from repro.report.results import merge
+from repro.reproduce import Task, gather, paper_tasks, run_notebooks
 
-METHOD_FILES = [
-    "repro/__init__.py",
-    "repro/errors.py",
-    "repro/files.py",
-    "repro/bundle.py",
-    "repro/runs/reading.py",
-    "repro/models/gp/kernel.py",
-    "repro/plan/prices.csv",
-    "repro/report/plots.py",
-    "repro/papers/setting.py",
-    "repro/course/data.py",
-]
+METHOD_FILES = ["repro/errors.py", "repro/uv.py", "repro/tables/reading.py", "repro/tables/types.csv"]
 INPUT_FILES = [*METHOD_FILES, "data/published/paper.csv", "requirements.lock", "traces/SHA256SUMS"]
-OTHER_FILES = ["repro/jobs/host.py", "repro/cli/main.py", "repro/runs/__pycache__/reading.pyc", "README.md"]
+OTHER_FILES = [
+    "repro/collect/jobs/host.py",
+    "repro/cli/main.py",
+    "repro/tables/__pycache__/reading.pyc",
+    "README.md",
+]
 
 
 class StubKernel:
@@ -40,7 +32,7 @@ class StubKernel:
     def execute(self, notebook, executed, parameters):
         self.names.append(notebook.stem)
         executed.write_text("executed")
-        Path(parameters["out"], "section.md").write_text(f"run {len(self.names)}")
+        Path(parameters["out"], f"{notebook.stem}.csv").write_text(f"run {len(self.names)}")
         self.during_run()
 
     def run(self, tasks):
@@ -53,7 +45,7 @@ class StubKernel:
 @pytest.fixture
 def kernel(monkeypatch):
     kernel = StubKernel()
-    monkeypatch.setattr("repro.report.notebook_runner.execute", kernel.execute)
+    monkeypatch.setattr("repro.reproduce.execute", kernel.execute)
     return kernel
 
 
@@ -63,11 +55,11 @@ def tasks(tmp_path, monkeypatch):
     for name in [*INPUT_FILES, *OTHER_FILES]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    monkeypatch.setattr("repro.bundle.ROOT", tmp_path)
-    monkeypatch.setattr("repro.report.notebook_inputs.PACKAGE", tmp_path / "repro")
+    monkeypatch.setattr("repro.files.ROOT", tmp_path)
+    monkeypatch.setattr("repro.reproduce.PACKAGE", tmp_path / "repro")
     notebooks = [write_notebook(tmp_path, name, parameters="seed = 0") for name in ("a", "b")]
-    tasks = tasks_with_parameters(notebooks, tmp_path / "work", {}, "PARAMS")
-    return [replace(task, traces={"traces": tmp_path / "traces"}) for task in tasks]
+    work = tmp_path / "work/cpu_usage"
+    return [Task(each, work / each.name, {}, [tmp_path / "traces"], work / each.stem) for each in notebooks]
 
 
 def fail():
@@ -102,7 +94,7 @@ def test_a_change_to_one_notebook_or_its_parameters_reruns_only_that_one(kernel,
 def test_deleted_results_or_a_deleted_executed_notebook_are_made_again(kernel, tasks):
     first, second = tasks
     kernel.run(tasks)
-    shutil.rmtree(first.results_folder)
+    shutil.rmtree(first.out)
     second.executed.unlink()
     assert kernel.run(tasks) == ["a", "b"]
 
@@ -126,7 +118,7 @@ def test_a_failure_keeps_the_earlier_results_and_starts_no_other_notebook(kernel
     with pytest.raises(ReproError, match="a cell failed"):
         kernel.run(tasks)
     assert kernel.names == ["a", "b", "a"]
-    assert (tasks[0].results_folder / "section.md").read_text() == "run 1"
+    assert (tasks[0].out / "a.csv").read_text() == "run 1"
 
     # The executed copy of a holds the traceback, so a runs again even when the edit is undone.
     module.write_text("")
@@ -154,20 +146,26 @@ def test_a_notebook_that_lacks_runs_keeps_its_results_and_stops_no_other(kernel,
     kernel.during_run = lack_runs
     assert kernel.run(tasks) == ["a", "b"]
     assert kernel.run(tasks) == []
-    results = merge(task.results_folder for task in tasks)
-    assert results.skipped["cpu_usage/a"] == "Measure three sizes."
-    assert results.sections["cpu_usage"][0].startswith("run 1")
+    results = gather(tasks, None).results
+    assert results.skipped == {"Measure three sizes.": ["cpu_usage/a", "cpu_usage/b"]}
+    assert results.files["cpu_usage/a.csv"] == b"run 1"
 
 
-def test_the_yarn_notebook_depends_on_the_local_campaign_too(tmp_path):
-    (task,) = paper_tasks(ROOT, tmp_path, TraceSource(ROOT / "data/yarn"), {}, "PARAMS")
-    assert {path.name for path in task.traces.values()} == {"yarn", "cpu_usage"}
+def test_the_large_campaigns_give_the_main_results_and_a_small_one_does_if_it_is_alone(tmp_path):
+    def campaigns(traces):
+        tasks = paper_tasks(ROOT, tmp_path, traces, {}, {}, "PARAMS")
+        return {(Path(task.parameters["traces"]).name, task.small_campaign) for task in tasks}
+
+    main = {("yarn_large", ""), ("cpus", ""), ("neighbours", "")}
+    small = {(name, name) for name in ("cpu_usage", "yarn", "uchampion")}
+    assert campaigns(None) == campaigns(ROOT / "data") == main | small
+    assert campaigns(ROOT / "data/yarn") == {("yarn", "")}
 
 
 def test_an_edit_of_a_plain_table_reruns_its_notebooks(kernel, tasks, tmp_path):
     table = tmp_path / "runs.csv"
     table.write_text("one")
-    tasks = [replace(tasks[0], traces={"traces": table})]
+    tasks = [replace(tasks[0], inputs=[table])]
     assert kernel.run(tasks) == ["a"]
     table.write_text("two")
     assert kernel.run(tasks) == ["a"]

@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.loading import ec2_prices, load_prices, price_candidates
-from repro.plan.prices import built_in_instance_types, emr_cluster_price, emr_node_price
-from repro.plan.question import Question
+from repro.advise.loading import ec2_prices, load_prices, price_candidates
+from repro.advise.plan.prices import built_in_instance_types, emr_cluster_price, emr_node_price
+from repro.advise.plan.question import Question
 
 PRICE = "cluster_usd_per_hour"
 CLUSTERS = pd.DataFrame({"nodes": [2, 10], "instance_type": ["m4.large", "r4.xlarge"]}, index=["a", "b"])

@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 import repro
-from repro.jobs.benchmarks.build import build
-from repro.jobs.engines.local import LocalEngine
-from repro.jobs.job import Job, RunResult
+from repro.collect.jobs.benchmarks.build import build
+from repro.collect.jobs.engines.local import LocalEngine
+from repro.collect.jobs.job import Job, RunResult
 
 REPRO = [sys.executable, "-c", "from repro.cli.main import main; main()", "profile"]
 BURN = "import time\nwhile time.process_time() < 0.3: pass"

@@ -12,10 +12,15 @@ from checkout import ROOT
 from planted import planned_runs
 
 from repro import InputError
-from repro.papers.campaign_plan import Plan, Run
-from repro.papers.cpu_usage import cpu_protocol, yarn_large_protocol, yarn_protocol
-from repro.papers.setting import ClusterSetting, NeighbourSetting, Setting
-from repro.papers.uchampion import cpus_protocol, uchampion_protocol
+from repro.collect.protocols import (
+    cpu_protocol,
+    cpus_protocol,
+    uchampion_protocol,
+    yarn_large_protocol,
+    yarn_protocol,
+)
+from repro.collect.protocols.campaign_plan import Plan, Run
+from repro.collect.protocols.setting import ClusterSetting, NeighbourSetting, Setting
 
 PLANS = {"cpu_usage": cpu_protocol.plan, "uchampion": uchampion_protocol.plan, "yarn": yarn_protocol.plan}
 RELEASED_DIGESTS = json.loads((ROOT / "tests/released/plan_digests.json").read_text())

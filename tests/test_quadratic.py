@@ -6,7 +6,7 @@ import pytest
 from statsmodels.formula.api import ols
 
 import repro
-from repro.models.quadratic import Quadratic
+from repro.quadratic import Quadratic
 
 TASKS = ["mappers", "reducers"]
 NEW = pd.DataFrame({"mappers": [5, 17, 30], "reducers": [31, 6, 19]})

@@ -4,22 +4,20 @@ from itertools import combinations, product
 from types import SimpleNamespace
 
 import pytest
-from checkout import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from repro.papers.uchampion.arithmetic import PublishedNumbers, assumed_speeds
-from repro.plan.lottery import Lottery, Terms
-from repro.plan.reacquisition import KEEP, Policy, Reacquisition
-from repro.plan.simulation import simulate
-from repro.plan.swapping import OTHER_MODEL, Node, Odds, carry_out
+from repro.advise.plan.simulation import simulate
+from repro.advise.plan.swapping import OTHER_MODEL, Node, Odds, carry_out
+from repro.lottery import KEEP, Lottery, Policy, Reacquisition, Terms, implied_speeds, papers_shares
 
 THREE_MODELS = Lottery(
     shares={"fast": 0.1, "mid": 0.4, "slow": 0.5}, speeds={"fast": 2, "mid": 1.6, "slow": 1}
 )
 COIN = Lottery(shares={"fast": 0.5, "slow": 0.5}, speeds={"fast": 2, "slow": 1})
 SLOW_FOR_FAST = Policy(replace=("slow",), accept=("fast",))
-PAPER = PublishedNumbers.read(ROOT / "data/published")
+TABLE_2_FLEET = {"E5-2650": 1, "E5430": 2, "E5645": 2, "E5507": 5}
+US_EAST = Lottery(papers_shares().to_dict(), implied_speeds(0.3).to_dict())
 
 
 @st.composite
@@ -207,32 +205,20 @@ def test_the_given_shares_count_as_twenty_launches_and_each_real_launch_adds_one
 
 
 def test_the_seven_swaps_of_table_2_take_134_over_6_launches():
-    fleet = PAPER.fleets["before"].to_dict()
-    reacquisition = Reacquisition(
-        fleet, PAPER.lottery(assumed_speeds(0.3)), Terms(usd_per_hour=0.06, hours=100, billing="hour")
-    )
+    reacquisition = Reacquisition(TABLE_2_FLEET, US_EAST, Terms(usd_per_hour=0.06, hours=100, billing="hour"))
     policy = Policy(replace=("E5430", "E5507"), accept=("E5-2650", "E5645"))
     assert reacquisition.outlook(policy).launches == pytest.approx(134 / 6)
 
 
 def test_the_implied_speeds_give_back_the_papers_savings():
-    speeds = PAPER.implied_speeds(0.3)
+    speeds = implied_speeds(0.3).to_dict()
     # By hand: 32 a + 72 b = 0.87 x 134 - 24, and 2.4 + 2 a + 5 b = 0.855 x (3 + 7 a).
     assert speeds == pytest.approx({"E5-2650": 1, "E5645": 1.0092, "E5507": 0.8373, "E5430": 0.7}, abs=1e-4)
-    expected = {"mean_saving_pct": 13, "most_saving_pct": 30, "time_saved_pct": 14.5}
-    assert PAPER.savings_pct(speeds) == pytest.approx(expected)
-    assert assumed_speeds(0.3) == speeds
 
 
 def test_at_the_implied_speeds_the_best_policy_is_table_2():
     terms = Terms(usd_per_hour=0.06, hours=100, billing="hour")
-    reacquisition = Reacquisition(PAPER.fleets["before"].to_dict(), PAPER.lottery(assumed_speeds(0.3)), terms)
+    reacquisition = Reacquisition(TABLE_2_FLEET, US_EAST, terms)
     assert reacquisition.best().policy == Policy(replace=("E5430", "E5507"), accept=("E5645", "E5-2650"))
     # An E5-2650 costs $0.80 to find. It saves an E5507 16% of $6, and an E5645 nothing.
     assert reacquisition.papers_policy("E5-2650") == Policy(replace=("E5430", "E5507"), accept=("E5-2650",))
-
-
-def test_the_papers_savings_under_speeds_that_are_easy_by_hand():
-    savings = PAPER.savings_pct(assumed_speeds(0.5, middle=(1, 0.5)))  # two fast models, two at half speed
-    expected = {"mean_saving_pct": 100 * 46 / 134, "most_saving_pct": 50, "time_saved_pct": 35}
-    assert savings == pytest.approx(expected)

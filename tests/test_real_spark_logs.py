@@ -12,7 +12,7 @@ import pytest
 from checkout import ROOT
 
 import repro
-from repro.logs.web import fetch
+from repro.collect.logs.web import fetch
 
 pytestmark = [pytest.mark.hadoop, pytest.mark.filterwarnings("ignore::repro.DataWarning")]
 

@@ -6,9 +6,9 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import repro
-from repro.plan.advice import advise
-from repro.plan.question import Question
-from repro.report import job_plots
+from repro.advise.plan.advice import advise
+from repro.advise.plan.question import Question
+from repro.advise.report import job_plots
 
 # 5400, 3000, 1800 and 1800 s on 1, 2, 3 and 4 nodes at a dollar an hour each.
 CANDIDATES = pd.DataFrame({"nodes": [1, 2, 3, 4], "cluster_usd_per_hour": [1, 2, 3, 4]}, index=list("abcd"))

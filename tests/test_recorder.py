@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from repro import InputError, files
-from repro.runs.trace_recorder import Recorder
+from repro.collect.jobs.trace_recorder import Recorder
 
 COLUMNS = ["run_id", "status", "error"]
 

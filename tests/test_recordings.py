@@ -7,15 +7,12 @@ from checkout import ROOT
 from planted import planned_runs, plant
 
 from repro import InputError, import_runs
-from repro.jobs import host
-from repro.jobs.campaign_folders import plans_by_folder
-from repro.papers import uchampion
-from repro.papers.cpu_usage import yarn_large_protocol
-from repro.papers.uchampion import cpus_protocol
-from repro.report.notebook_inputs import task_digest
-from repro.report.notebook_tasks import TraceSource, paper_tasks
-from repro.runs.trace_folder import CHECKSUMS, find_campaigns, find_recordings
-from repro.runs.trace_reader import read_traces
+from repro.collect.jobs import host
+from repro.collect.jobs.campaign_folders import plans_by_folder
+from repro.collect.protocols import cpus_protocol, yarn_large_protocol
+from repro.reproduce import paper_tasks
+from repro.study import read_uchampion_study
+from repro.traces import CHECKSUMS, find_campaigns, find_recordings, read_traces
 
 TINY = cpus_protocol.plan("tiny")
 PASSES = yarn_large_protocol.plans("full")
@@ -68,22 +65,14 @@ def test_recordings_of_different_plans_are_not_mixed(cpus):
 
 
 def test_real_cpus_are_compared_by_their_times_as_measured(cpus):
-    runs, design = uchampion.prepare_study(read_traces(cpus))  # the planted probe would correct them by 11%
-    assert (design.classes, design.evidence) == (["Fast", "Slow"], "measured")
-    assert set(runs["runtime_s"]) == {2, 3}
+    study = read_uchampion_study(cpus)  # the planted probe would correct them by 11%
+    assert (list(study.cells["cpu"].cat.categories), study.evidence) == (["Fast", "Slow"], "measured")
+    assert set(study.runs["actual"]) == {2, 3}
 
 
-def test_a_new_recording_reruns_the_notebooks_that_read_its_campaign(cpus, tmp_path):
-    tasks = paper_tasks(ROOT, tmp_path, TraceSource(cpus), {}, "PARAMS")
-    assert {task.notebook.parent.name for task in tasks} == {"uchampion"}
-    before = task_digest(tasks[-1], "")
-    plant(cpus / "slow_2", TINY, lasting(3), "Slow")
-    assert task_digest(tasks[-1], "") != before
-
-
-def test_naming_the_shipped_traces_is_the_same_as_naming_none(tmp_path):
-    named = paper_tasks(ROOT, tmp_path, TraceSource(ROOT / "data"), {}, "PARAMS")
-    assert named == paper_tasks(ROOT, tmp_path, None, {}, "PARAMS")
+def test_the_notebooks_depend_on_the_whole_folder_so_that_a_new_recording_reruns_them(cpus, tmp_path):
+    tasks = paper_tasks(ROOT, tmp_path, cpus, {}, {}, "PARAMS")
+    assert {(task.notebook.parent.name, *task.inputs) for task in tasks} == {("uchampion", cpus)}
 
 
 def test_a_recording_of_a_cpu_resumes_or_else_takes_the_next_number(tmp_path, on_a_xeon):

@@ -16,8 +16,8 @@ from logs import T0, event, jhist
 from spark_logs import end, job, ms, start, write
 
 import repro
+from benchmarks import validation
 from repro.errors import MissingRunsError
-from repro.papers import validation
 
 LOGS = ROOT / "data/logs"
 NIGHTLY = LOGS / "nightly/8_cores.xz"

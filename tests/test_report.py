@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from repro.report import job_plots
-from repro.report.job_words import chance_text, duration_text, usd_text
+from repro.advise.report import job_plots
+from repro.advise.report.job_words import chance_text, duration_text, usd_text
 
 MARKUP = '<script>alert(1)</script> $x_$ & "it\'s"'
 
@@ -42,7 +42,7 @@ def runs_on(nodes):
 
 @pytest.fixture
 def report(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("repro.report.html_parts.PICTURE_DPI", 20)
+    monkeypatch.setattr("repro.advise.report.html_parts.PICTURE_DPI", 20)
     (tmp_path / "prices.csv").write_text("instance_type,usd_per_hour\nblade,0.9\n")
 
     def write(runs, flags=""):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from repro.jobs.sampler import Sampler
+from repro.collect.jobs.sampler import Sampler
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sampler needs Linux")
 

@@ -295,7 +295,7 @@ def test_submit_plans_from_the_real_sizes_in_logs(cli):
 def test_a_run_that_the_release_launched_counts_only_if_it_was_given_its_input(
     monkeypatch, run_id, predicted_s, size, is_kept
 ):
-    monkeypatch.setattr("repro.jobs.engines.local.LocalEngine.place", "spark local")
+    monkeypatch.setattr("repro.collect.jobs.engines.local.LocalEngine.place", "spark local")
     row = {"run_id": run_id, "job": "etl", "status": "succeeded", "predicted_s": predicted_s, "runtime_s": 9}
     pd.DataFrame([row | {"input_bytes": size, "ran_on": "spark local"}]).to_csv("runs.csv", index=False)
     with warnings.catch_warnings(record=True, action="always") as warned:

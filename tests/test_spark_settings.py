@@ -3,8 +3,8 @@
 import pytest
 
 from repro import InputError
-from repro.jobs.engines.spark_settings import SparkSetup, read_defaults
-from repro.jobs.job import Job
+from repro.collect.jobs.engines.spark_settings import SparkSetup, read_defaults
+from repro.collect.jobs.job import Job
 
 STANDALONE = "spark://127.0.0.1:7077"
 KUBERNETES = "k8s://https://127.0.0.1:6443"

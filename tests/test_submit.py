@@ -11,11 +11,11 @@ import pytest
 import repro
 from repro.cli import job_flags
 from repro.cli.main import parser
-from repro.jobs import runs_file
-from repro.jobs.job_options import JobOptions
-from repro.jobs.stores.disk import DiskStore
-from repro.jobs.stores.sampling import sample_input
-from repro.jobs.stores.store import hadoop_pattern
+from repro.collect.jobs import runs_file
+from repro.collect.jobs.job_options import JobOptions
+from repro.collect.jobs.stores.disk import DiskStore
+from repro.collect.jobs.stores.sampling import sample_input
+from repro.collect.jobs.stores.store import hadoop_pattern
 
 COPY = [
     "--",

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import repro
+from benchmarks.validation.decisions import replay
 from repro.errors import DataWarning, EnoughRunsWarning
-from repro.papers.validation.decisions import replay
 
 FEATURES = ["nodes", "memory_gib"]
 GRID = pd.DataFrame(product([2, 3, 4, 6, 8, 12, 16, 24, 32, 48], [2, 4, 8, 16, 32, 64]), columns=FEATURES)

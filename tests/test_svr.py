@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.models.metrics import mape
-from repro.models.svr import select_stepwise
+from repro.metrics import mape
+from repro.svr import select_stepwise
 
 FEATURES = ["input_bytes", "nodes", "cpu_model", "sort_mb", "idle"]
 

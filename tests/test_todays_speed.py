@@ -8,9 +8,9 @@ import pytest
 
 import repro
 from repro import notebook
+from repro.advise.plan.question import Question
+from repro.advise.plan.todays_speed import at_todays_speed
 from repro.errors import AssumptionWarning, DataWarning
-from repro.plan.question import Question
-from repro.plan.todays_speed import at_todays_speed
 
 
 def nightly(seconds, **features):

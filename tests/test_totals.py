@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
-from repro.runs.cycles import cycles_until, totals, with_cycles
-from repro.runs.trace_recorder import SAMPLE_COLUMNS
+from repro.collect.jobs.trace_recorder import SAMPLE_COLUMNS
+from repro.traces import cycles_until, totals, with_cycles
 
 MACHINES = {
     "a": {"clock_hz": 3e9, "reference_probe_us": 400},

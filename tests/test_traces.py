@@ -10,10 +10,8 @@ from checkout import ROOT
 from planted import planned_runs
 
 import repro
-from repro.papers.cpu_usage import cpu_protocol
-from repro.papers.uchampion import uchampion_protocol
-from repro.runs.trace_folder import find_campaigns, write_checksums
-from repro.runs.trace_reader import read_traces
+from repro.collect.protocols import cpu_protocol, uchampion_protocol
+from repro.traces import find_campaigns, read_traces, write_checksums
 
 SHIPPED = ROOT / "data/cpu_usage"
 SMALL_CAMPAIGN_RUNS = 5

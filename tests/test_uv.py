@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.models.metrics import mape
+from repro.metrics import mape
 
 
 def planted(jobs, configs, rank, seed, noise=0.0):

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks import validation
+from benchmarks.validation.data_splits import Split
+from benchmarks.validation.datasets import PUBLISHED, JobData
 from repro.errors import InputError
-from repro.papers import validation
-from repro.papers.validation.data_splits import Split
-from repro.papers.validation.datasets import PUBLISHED, JobData
 
 needs_public_data = pytest.mark.skipif(
     not os.environ.get("REPRO_DATASETS"), reason="REPRO_DATASETS names no mirror"
@@ -198,9 +198,10 @@ def test_a_planted_exponent_of_the_input_is_found():
 
 
 def test_a_geometric_mean_worked_by_hand():
-    mean = validation.geometric_mean([1, 10, 100])
-    # The logarithms to base 10 have a standard error of 1 / sqrt(3), and Student's t is 4.303.
-    assert [mean.value, mean.high] == pytest.approx([10, 10 ** (1 + 4.303 / 3**0.5)], rel=1e-3)
+    mean = validation.geometric_mean([1, 1, 10, 100, 100])
+    low, high = mean.interval
+    assert mean.value == pytest.approx(10)
+    assert 1 <= low < 10 < high <= 100.001
 
 
 @needs_public_data

@@ -1,79 +1,97 @@
-"""The first paper's real notebooks on planted traces: each rule must be able to pass, and to fail."""
-
-import re
+"""The real notebooks on planted traces: each of the eleven rules must be able to pass, and to fail."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from checkout import ROOT, Checkout
+from cells import run_cells
+from checkout import ROOT
 from planted import plant
 
-from repro.papers.cpu_usage import cpu_protocol, yarn_protocol
+from repro.collect.protocols import cpus_protocol, yarn_large_protocol
 
 pytestmark = pytest.mark.notebook
 
 
+def verdicts_of(paper, traces):
+    notebooks = sorted(ROOT.glob(f"notebooks/papers/{paper}/*.ipynb"))
+    runs = [run_cells(f"{paper}/{path.stem}", traces=traces, resamples=300) for path in notebooks]
+    verdicts = {id: claim.verdict for run in runs for id, claim in run.claims.items()}
+    shipped = pd.read_csv(ROOT / "figures/claims.csv")["id"]
+    assert {f"{paper}.{id}" for id in verdicts} == set(shipped[shipped.str.startswith(paper)])
+    return verdicts, {name: table for run in runs for name, table in run.tables.items()}
+
+
+def plant_yarn(folder, seconds):
+    """One pass is a little slower than the law, and the other a little faster."""
+    for name, plan in yarn_large_protocol.plans("full").items():
+        factor = 1.001 if name.endswith("1") else 0.999
+        plant(folder / name, plan, lambda runs, rng, factor=factor: seconds(runs) * factor)
+    return folder
+
+
 def relative_size(runs):
-    return runs["input_mb"] / runs["job"].map(cpu_protocol.INPUT_MB)
+    return runs["input_mb"] / runs["job"].map(yarn_large_protocol.INPUT_MB)
 
 
-def from_0_to_1(tasks):
-    return (tasks - tasks.min()) / (tasks.max() - tasks.min())
+def test_total_cpu_as_the_paper_says_is_reproduced_even_where_the_mean_does_as_well(tmp_path):
+    def seconds(runs):
+        miss = np.where((runs["job"] == "terasort") & (runs["part"] == "unseen"), 1 / 0.97, 1)
+        return (1000 * relative_size(runs) + runs["mappers"] + runs["reducers"] ** 2 / 32) * miss
+
+    verdicts, tables = verdicts_of("cpu_usage", plant_yarn(tmp_path, seconds))
+    assert set(verdicts.values()) == {"reproduced"}
+    assert tables["baselines"]["the mean_high"].max() < 8
+    assert tables["table1_accuracy"].at["TeraSort", "mape_pct"] == pytest.approx(3, abs=0.1)
+    assert tables["effects"].at[("Exim", "mappers"), "effect_pct"] == pytest.approx(100 * 28 / 1032, abs=0.1)
 
 
-def as_the_paper_says(runs, rng):
-    """Large effects of both settings, straight only for Exim; a line in the input; the most error in TeraSort."""
-    power = np.where(runs["job"] == "exim", 1, 2)
-    tasks = from_0_to_1(runs["mappers"]) ** power + from_0_to_1(runs["reducers"]) ** power
-    miss = np.where((runs["job"] == "terasort") & (runs["part"] == "unseen"), 1.03, 1)
-    return (relative_size(runs) + 4 * tasks) * miss * rng.normal(1, 0.001, len(runs))
+def test_total_cpu_against_the_paper_is_not_reproduced(tmp_path):
+    def seconds(runs):
+        miss = np.where((runs["job"] == "wordcount") & (runs["part"] == "unseen"), 1.25, 1)
+        return runs["mappers"] * relative_size(runs) ** 1.3 * runs["nodes"] ** 0.5 * miss
+
+    verdicts, tables = verdicts_of("cpu_usage", plant_yarn(tmp_path, seconds))
+    # Reducers do nothing. No runs can show that an effect is exactly 0, so that claim stays open.
+    assert verdicts == dict.fromkeys(verdicts, "not reproduced") | {"dependence": "inconclusive"}
+    assert list(tables["cluster_size"]["change_pct"]) == pytest.approx([100] * 3, abs=1)
 
 
-def against_the_paper(runs, rng):
-    """Curves that only the grid has, the most for Exim; the square of the input; the most error in WordCount."""
-    valley = (2 * from_0_to_1(runs["mappers"]) - 1) ** 2
-    on_grid = 1 + from_0_to_1(runs["reducers"]) / 4 + valley * np.where(runs["job"] == "exim", 2, 0.5)
-    off_grid = np.where(runs["job"] == "wordcount", 0.5, 2.5 - from_0_to_1(runs["reducers"]) / 2)
-    line_alone = (
-        4.3 * relative_size(runs) - 2.4
-    )  # the least-squares line through the squares of the scaling sizes
-    seconds = np.select(
-        [runs["part"] == "grid", runs["part"] == "unseen", runs["part"] == "unseen_size"],
-        [on_grid, off_grid, line_alone],
-        default=relative_size(runs) ** 2,
+def plant_cpus(folder, seconds):
+    """Three CPU models, which the notebook on costs must pair with the paper's four."""
+    plan = cpus_protocol.plan("full")
+    for number, (cpu, recording) in enumerate((cpu, recording) for cpu in range(3) for recording in range(2)):
+        noise = np.random.default_rng(number).normal(1, 0.002, len(plan.runs))
+
+        def noisy(runs, rng, cpu=cpu, recording=recording, noise=noise):
+            return seconds(runs, cpu, recording) * noise
+
+        plant(folder / f"cpu-{cpu}_{recording}", plan, noisy, f"CPU {cpu}")
+    return folder
+
+
+def test_u_champion_as_the_paper_says_is_reproduced(tmp_path):
+    def seconds(runs, cpu, recording):
+        return runs["input_mb"] * [1, 1.25, 2][cpu] * (1 + runs["compress"] / 2)
+
+    verdicts, tables = verdicts_of("uchampion", plant_cpus(tmp_path, seconds))
+    assert set(verdicts.values()) == {"reproduced"}
+    assert list(tables["spreads"]["between_models_pct"]) == pytest.approx([100] * 5, abs=0.5)
+    assert tables["ad_hoc_errors"].at["U-CHAMPION", "worst_setting_pct"] < 1
+    assert tables["ad_hoc_errors"].at["AROMA", "worst_cpu_pct"] == pytest.approx(50, abs=2)
+    assert tables["savings"].at["U-CHAMPION", "all jobs"] == pytest.approx(100 * (1 - 3 / 4.25), abs=0.5)
+    # Before: 1 + 2 x 0.8 + 5 x 0.8 + 2 x 0.5. After: 8/3 nodes at a speed of 1, and 22/3 at 0.8.
+    assert tables["table2_payback"].at["measured", "time_saved_pct"] == pytest.approx(
+        100 * (1 - 7.6 / 8.533), abs=0.1
     )
-    return seconds * rng.normal(1, 0.001, len(runs))
 
 
-def judged_claims():
-    """The first paper's shipped claims whose verdict follows from our traces."""
-    claims = pd.read_csv(ROOT / "figures/claims.csv")
-    claims = claims[claims["id"].str.startswith(("cpu_usage", "yarn"))]
-    return claims[(claims["evidence"] == "measured") & (claims["verdict"] != "not testable")]
+def test_u_champion_against_the_paper_is_not_reproduced(tmp_path):
+    def seconds(runs, cpu, recording):
+        """The CPUs hardly differ, but the days do. The defaults are fast, except for the new job's."""
+        is_new = runs["job"] == "terasort"
+        factor = np.where(runs["part"] == "default", np.where(is_new, 1, 0.3), 1)
+        factor = factor * np.where(is_new & (runs["part"] == "pool"), 2, 1)
+        return runs["input_mb"] * factor * (1 + cpu / 100) * (1 + recording / 20)
 
-
-# The paper does not say how much a "strong" dependency is, so no runs can refute it.
-@pytest.mark.parametrize(
-    ("seconds", "verdict", "exempt"),
-    [
-        (as_the_paper_says, "reproduced", []),
-        (against_the_paper, "not reproduced", ["cpu_usage.dependence", "yarn.dependence"]),
-    ],
-)
-def test_the_verdicts_follow_the_traces(tmp_path, seconds, verdict, exempt):
-    judged = judged_claims()
-    assert len(judged) > 10
-    checkout = Checkout(tmp_path)
-    for notebook in tmp_path.glob("notebooks/papers/*/*.ipynb"):
-        if str(notebook.relative_to(tmp_path)) not in set(judged["notebook"]):
-            notebook.unlink()
-    for protocol in (cpu_protocol, yarn_protocol):
-        plan = protocol.plan("full")
-        plant(tmp_path / "planted" / plan.campaign, plan, seconds)
-
-    output = checkout.make("reproduce", "TRACES=planted", "PARAMS=resamples=500")
-
-    claims_path = re.search(r"build/\S+/claims\.csv", output)[0]
-    verdicts = pd.read_csv(tmp_path / claims_path, index_col="id")["verdict"]
-    ids = [claim for claim in judged["id"] if claim not in exempt]
-    assert verdicts[ids].to_dict() == dict.fromkeys(ids, verdict)
+    verdicts, _ = verdicts_of("uchampion", plant_cpus(tmp_path, seconds))
+    assert set(verdicts.values()) == {"not reproduced"}

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from repro.logs.web import WebError, fetch
+from repro.collect.logs.web import WebError, fetch
 
 
 class Handler(BaseHTTPRequestHandler):

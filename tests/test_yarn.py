@@ -15,16 +15,15 @@ import pytest
 from checkout import Checkout
 
 import repro
-from repro.jobs.benchmarks.build import build, class_path, java
-from repro.jobs.campaigns import measure_plan
-from repro.jobs.hadoop.task_samples import Probe, samples_from_tasks
-from repro.logs.history_server import Task
-from repro.logs.web import fetch
-from repro.papers.campaign_plan import Plan, Run
-from repro.papers.cpu_usage import cpu_protocol
-from repro.papers.setting import Setting
-from repro.papers.uchampion import uchampion_protocol
-from repro.runs.trace_reader import read_traces
+from repro.collect.jobs.benchmarks.build import build, class_path, java
+from repro.collect.jobs.campaigns import measure_plan
+from repro.collect.jobs.hadoop.task_samples import Probe, samples_from_tasks
+from repro.collect.logs.history_server import Task
+from repro.collect.logs.web import fetch
+from repro.collect.protocols import cpu_protocol, uchampion_protocol
+from repro.collect.protocols.campaign_plan import Plan, Run
+from repro.collect.protocols.setting import Setting
+from repro.traces import read_traces
 
 hadoop = pytest.mark.hadoop
 

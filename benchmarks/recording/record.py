@@ -22,7 +22,7 @@ import pyspark
 import zstandard
 from spark_jobs import RECORDINGS
 
-from repro.jobs.hadoop.loopback_cluster import LoopbackCluster
+from repro.collect.jobs.hadoop.loopback_cluster import LoopbackCluster
 
 HERE = Path(__file__).resolve().parent
 NODES = 4  # each has one slot

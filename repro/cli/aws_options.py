@@ -1,17 +1,17 @@
 """The flags of the commands that launch machines on AWS.
 
-The functions import `repro.aws` when they are called, so that --help needs neither boto3 nor pandas.
+The functions import `repro.collect.aws` when they are called, so that --help needs neither boto3 nor pandas.
 """
 
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from repro.aws.defaults import DEFAULT_MAX_LAUNCHES, DEFAULT_MAX_USD
 from repro.cli import options
+from repro.collect.aws.defaults import DEFAULT_MAX_LAUNCHES, DEFAULT_MAX_USD
 
 if TYPE_CHECKING:
-    from repro.aws.launch_spec import LaunchOptions
-    from repro.aws.lease import Lease
+    from repro.collect.aws.launch_spec import LaunchOptions
+    from repro.collect.aws.lease import Lease
 
 
 def add_account(parser: Any) -> None:
@@ -57,9 +57,9 @@ def add_ec2_launching(parser: argparse.ArgumentParser) -> Any:
 
 def lease(args: argparse.Namespace) -> "Lease":
     """Return an empty lease with the region, caps and consent that the flags give."""
-    from repro.aws.account import Account
-    from repro.aws.budget import Budget
-    from repro.aws.lease import Lease
+    from repro.collect.aws.account import Account
+    from repro.collect.aws.budget import Budget
+    from repro.collect.aws.lease import Lease
 
     max_usd = DEFAULT_MAX_USD if args.max_usd is None else args.max_usd
     max_launches = DEFAULT_MAX_LAUNCHES if args.max_launches is None else args.max_launches
@@ -68,7 +68,7 @@ def lease(args: argparse.Namespace) -> "Lease":
 
 def launch_options(args: argparse.Namespace) -> "LaunchOptions":
     """Return the image, network and role that the flags of `add_ec2_launching` give."""
-    from repro.aws.launch_spec import LaunchOptions
+    from repro.collect.aws.launch_spec import LaunchOptions
 
     return LaunchOptions(
         image=args.image,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from repro.cli import aws_options, options
 
 if TYPE_CHECKING:
-    from repro.aws.tags import Resource
+    from repro.collect.aws.tags import Resource
 
 
 def add_to(commands: Any) -> None:
@@ -19,8 +19,8 @@ def add_to(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """List what has our tags, and terminate it."""
-    from repro.aws.account import Account  # here, so that --help does not wait for boto3
-    from repro.aws.leftovers import clean_up
+    from repro.collect.aws.account import Account
+    from repro.collect.aws.leftovers import clean_up
 
     account = Account(args.region)
     clean_up(account, run_id=args.run_id, yes=args.yes, show=_print_resource)

@@ -33,7 +33,7 @@ def shares(args: argparse.Namespace) -> dict[str, float]:
         return numbers_by_model("--shares", args.shares, allow_percent=True)
     if args.shares:
         raise InputError("Give --shares or --survey, but not both.")
-    from repro.aws.survey_table import read_shares  # here, so that --help does not wait for pandas
+    from repro.collect.aws.survey_table import read_shares
 
     return read_shares(args.survey)
 

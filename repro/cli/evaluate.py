@@ -15,8 +15,8 @@ from repro.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from repro.models.comparison import Comparison
-    from repro.plan.question import Question
+    from repro.advise.models.comparison import Comparison
+    from repro.advise.plan.question import Question
 
 MIN_LISTED_EFFECTS = 10  # beyond these, only the features that matter are listed
 
@@ -32,7 +32,7 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from repro.models.comparison import compare
+    from repro.advise.models.comparison import compare
 
     question = question_options.read_question(args, question_options.read_runs(args))
     question = replace(question, runs=question.own, job=None)
@@ -89,7 +89,7 @@ def _print_comparison(comparison: "Comparison", target: str, output_format: str)
 def _save_plots(
     question: "Question", comparison: "Comparison", effects: "pd.DataFrame | None", folder: Path
 ) -> None:
-    from repro.report import job_plots
+    from repro.advise.report import job_plots
 
     runs_figure = job_plots.against_features(question.own, question.target, question.features)
     save_figure(runs_figure, folder / "runs.png")

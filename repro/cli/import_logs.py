@@ -49,9 +49,9 @@ def add_to(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     """Import the logs, and print the runs or add them to the file that --to names."""
     # These import pandas, which `repro --help` must not wait for.
-    from repro.logs.importing import import_runs
-    from repro.logs.table_update import add_imported_runs
-    from repro.runs.writing import as_csv
+    from repro.collect.logs.importing import import_runs
+    from repro.collect.logs.table_update import add_imported_runs
+    from repro.tables.writing import as_csv
 
     clock_ghz = _parse_clocks(args.clock_ghz)
     runs = import_runs(

@@ -7,8 +7,8 @@ import sys
 from dataclasses import fields
 from typing import Any
 
-from repro.aws.defaults import DEFAULT_EMR_RELEASE
 from repro.cli import aws_options, options
+from repro.collect.aws.defaults import DEFAULT_EMR_RELEASE
 from repro.errors import InputError
 
 RESUME_HINT = "The finished runs are saved: repeat the command to resume."
@@ -50,7 +50,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
 
 def keywords(args: argparse.Namespace) -> dict[str, Any]:
     """These flags as keyword arguments of `repro.profile`, `measure` and `submit`."""
-    from repro.jobs.job_options import JobOptions  # here, so that --help does not wait for pandas
+    from repro.collect.jobs.job_options import JobOptions
 
     return {field.name: getattr(args, field.name) for field in fields(JobOptions)}
 

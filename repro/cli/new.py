@@ -18,7 +18,7 @@ def add_to(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Copy the notebooks, and say which one to open."""
-    from repro.report.working_copies import copy_job_notebook, copy_lessons  # slow to import
+    from repro.cli.working_copies import copy_job_notebook, copy_lessons
 
     copy = copy_lessons if args.lessons else copy_job_notebook
     notebook = copy(args.folder.expanduser())

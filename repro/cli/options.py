@@ -126,7 +126,7 @@ def positive(kind: type) -> Callable[[str], Any]:
 
 def seconds(text: str) -> float:
     """Read a flag's text, such as 600, 2h, "1h 30m" or 1:30:00, as seconds above 0. It is an argparse type."""
-    from repro.runs.quantities import parse_duration  # here, so that --help does not wait for pandas
+    from repro.tables.quantities import parse_duration
 
     try:
         value: float | None = float(text)

@@ -27,13 +27,13 @@ def add_to(commands: Any) -> None:
 def _run(args: argparse.Namespace) -> None:
     import pandas as pd
 
-    from repro.models.replay.replayed import SIZES
-    from repro.plan.advice import predict_with_intervals
-    from repro.plan.candidates import single_configuration
-    from repro.plan.todays_speed import at_todays_speed
-    from repro.runs.columns import folded
-    from repro.runs.meanings import unit_of
-    from repro.runs.roles import unit_in_name
+    from repro.advise.models.replay.replayed import SIZES
+    from repro.advise.plan.advice import predict_with_intervals
+    from repro.advise.plan.candidates import single_configuration
+    from repro.advise.plan.todays_speed import at_todays_speed
+    from repro.tables.columns import folded
+    from repro.tables.meanings import unit_of
+    from repro.tables.roles import unit_in_name
 
     runs = question_options.read_runs(args)
     known = question_options.texts_in(runs)

@@ -13,9 +13,9 @@ from repro.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from repro.plan.advice import Advice
-    from repro.plan.prices import PricedCandidates
-    from repro.plan.question import Question
+    from repro.advise.plan.advice import Advice
+    from repro.advise.plan.prices import PricedCandidates
+    from repro.advise.plan.question import Question
 
 AT_METAVAR = "NAME=VALUE,..."
 
@@ -67,7 +67,7 @@ def add_candidates(parser: argparse.ArgumentParser, default_count: int) -> None:
 
 def read_runs(args: argparse.Namespace) -> "pd.DataFrame":
     """Load the runs, as --decimal, --encoding and --columns say."""
-    from repro.loading import load_runs
+    from repro.advise.loading import load_runs
 
     columns = list(args.columns)
     if args.nodes:
@@ -92,8 +92,8 @@ def read_question(
     allow_new_job: bool = False,
 ) -> "Question":
     """Make the question. `default_features` stand in for --features, and the rest is as for `Question.about`."""
-    from repro.loading import with_cluster_terms
-    from repro.plan.question import Question
+    from repro.advise.loading import with_cluster_terms
+    from repro.advise.plan.question import Question
 
     features = options.names(args.features, runs.columns) or default_features
     question = Question.about(runs, args.target, features, args.job, also=also, allow_new_job=allow_new_job)
@@ -102,9 +102,9 @@ def read_question(
 
 def read_replay(args: argparse.Namespace, runs: "pd.DataFrame", asked: Sequence[str]) -> "Question | None":
     """Make the question for a replay, if RUNS are logs of one size. `asked` are the features that have values."""
-    from repro.loading import replay_question
-    from repro.models.replay.replayed import FEATURES
-    from repro.runs.columns import folded
+    from repro.advise.loading import replay_question
+    from repro.advise.models.replay.replayed import FEATURES
+    from repro.tables.columns import folded
 
     named = {folded(name) for name in options.names(args.features, runs.columns)}
     if args.model != "auto" or folded(args.target) != "runtime_s" or not named <= set(FEATURES):
@@ -114,9 +114,9 @@ def read_replay(args: argparse.Namespace, runs: "pd.DataFrame", asked: Sequence[
 
 def candidate_file_features(args: argparse.Namespace, runs: "pd.DataFrame") -> list[str]:
     """List the columns of --candidates that are a size of the cluster, or a setting that varies in the runs."""
-    from repro.models.replay.replayed import FEATURES
-    from repro.runs.columns import folded
-    from repro.runs.reading import read_table
+    from repro.advise.models.replay.replayed import FEATURES
+    from repro.tables.columns import folded
+    from repro.tables.reading import read_table
 
     if not args.candidates:
         return []
@@ -135,10 +135,10 @@ def candidate_features(args: argparse.Namespace, runs: "pd.DataFrame") -> list[s
 
 def read_candidates(args: argparse.Namespace, question: "Question") -> "pd.DataFrame":
     """Build the candidates from --grid or --candidates. A value in --at replaces theirs."""
-    from repro.plan.candidates import candidates_from_grid, candidates_from_table, normalize_grid
-    from repro.runs.columns import folded
-    from repro.runs.meanings import settle, unit_of
-    from repro.runs.reading import read_table
+    from repro.advise.plan.candidates import candidates_from_grid, candidates_from_table, normalize_grid
+    from repro.tables.columns import folded
+    from repro.tables.meanings import settle, unit_of
+    from repro.tables.reading import read_table
 
     known = texts_in(question.runs)
     fixed = normalize_grid(question, options.single("--at", args.at, known))
@@ -165,7 +165,7 @@ def read_prices(
     args: argparse.Namespace, question: "Question", candidates: "pd.DataFrame"
 ) -> "PricedCandidates":
     """Price the candidates as --price, --prices and --nodes say."""
-    from repro.loading import price_candidates
+    from repro.advise.loading import price_candidates
 
     prices = args.prices if args.price is None else args.price
     return price_candidates(question, candidates, prices, args.nodes)
@@ -173,7 +173,7 @@ def read_prices(
 
 def read_advice(args: argparse.Namespace, question: "Question", candidates: "pd.DataFrame") -> "Advice":
     """Rank the candidates as --model, --goal, --deadline, --confidence and --billing say."""
-    from repro.plan.advice import advise, warn_outside_own_range
+    from repro.advise.plan.advice import advise, warn_outside_own_range
 
     warn_outside_own_range(question, candidates)
     return advise(

@@ -25,8 +25,8 @@ def print_table(table: "pd.DataFrame", output_format: str, heading: str, notes: 
         heading: the line above a table in text.
         notes: the lines below a table in text. In the other formats they go to standard error.
     """
-    from repro.report.phrases import number
-    from repro.runs.writing import as_csv
+    from repro.advise.report.phrases import number
+    from repro.tables.writing import as_csv
 
     if output_format == "text":
         print(heading)

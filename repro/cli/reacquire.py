@@ -15,10 +15,9 @@ from repro.cli import aws_options, cpu_options, options
 from repro.errors import InputError
 
 if TYPE_CHECKING:
-    from repro.aws.ec2_fleet import FleetResult
-    from repro.plan.lottery import Terms
-    from repro.plan.reacquisition import Reacquisition
-    from repro.plan.swap_summary import SwapSummary
+    from repro.advise.plan.swap_summary import SwapSummary
+    from repro.collect.aws.ec2_fleet import FleetResult
+    from repro.lottery import Reacquisition, Terms
 
 ONLY_FOR_APPLY = [
     "instances",
@@ -81,8 +80,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _plan(args: argparse.Namespace) -> None:
-    from repro.plan.lottery import Lottery
-    from repro.plan.reacquisition import Reacquisition
+    from repro.lottery import Lottery, Reacquisition
 
     for name in ONLY_FOR_APPLY:
         if getattr(args, name):
@@ -96,8 +94,8 @@ def _plan(args: argparse.Namespace) -> None:
 
 
 def _apply(args: argparse.Namespace) -> None:
-    from repro.aws import ec2_fleet, live_swaps
-    from repro.loading import ec2_prices
+    from repro.advise.loading import ec2_prices
+    from repro.collect.aws import ec2_fleet, live_swaps
 
     fleet_flags = {name for name in ("fleet", "instances", "start", "type") if getattr(args, name)}
     if fleet_flags not in ({"instances"}, {"start", "type"}):
@@ -127,7 +125,7 @@ def _apply(args: argparse.Namespace) -> None:
 
 
 def _terms(args: argparse.Namespace, usd_per_hour: float, max_launches: int | None) -> "Terms":
-    from repro.plan.lottery import Terms
+    from repro.lottery import Terms
 
     return Terms(
         usd_per_hour=usd_per_hour,
@@ -153,7 +151,7 @@ def _print_fleet(result: "FleetResult", output_format: str) -> None:
 
 
 def _print_plan(reacquisition: "Reacquisition", output_format: str) -> None:
-    from repro.plan.swap_summary import summarize
+    from repro.advise.plan.swap_summary import summarize
 
     plan = summarize(reacquisition)
     if output_format == "json":

@@ -9,7 +9,7 @@ from repro.cli.question_output import print_table, require_room_for_figure, save
 from repro.errors import ReproError
 
 if TYPE_CHECKING:
-    from repro.plan.advice import Advice
+    from repro.advise.plan.advice import Advice
 
 CHANCE_DECIMALS = 2  # more would claim a precision that the model does not have
 
@@ -49,7 +49,7 @@ def _run(args: argparse.Namespace) -> None:
     advice = question_options.read_advice(args, question, candidates)
     _print_advice(args, advice, price_source)
     if args.plot:
-        from repro.report import job_plots
+        from repro.advise.report import job_plots
 
         save_figure(job_plots.cost_against_time(advice.ranked, args.deadline, price_source), args.plot)
     if args.strict and advice.objection:

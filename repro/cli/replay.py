@@ -11,7 +11,7 @@ from repro.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from repro.models.replay.replayed import Replayed
+    from repro.advise.models.replay.replayed import Replayed
 
 DEFAULT_PLOT = Path("replay.png")
 
@@ -47,8 +47,8 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from repro.logs.replaying import replay
-    from repro.report import replay_text
+    from repro.advise.report import replay_text
+    from repro.collect.logs.replaying import replay
 
     if args.plot:
         require_room_for_figure(args.plot)
@@ -71,18 +71,18 @@ def _run(args: argparse.Namespace) -> None:
         spent["part"] = spent["part"].str.ljust(spent["part"].str.len().max())
         print_table(spent.round(2), "text", "Where the time went:", replay_text.held_up_stages(fitted.log))
     if args.plot:
-        from repro.report import replay_plots
+        from repro.advise.report import replay_plots
 
         save_figure(replay_plots.overview(fitted, table, knee), args.plot)
 
 
 def _time_and_cost(args: argparse.Namespace, fitted: "Replayed") -> tuple["pd.DataFrame", str]:
     """A row for each size, and the words that name the prices, or "" if there are none."""
-    from repro.loading import price_candidates
-    from repro.plan.cost import billed_hours
-    from repro.plan.question import Question
-    from repro.plan.recommendation import recommend
-    from repro.runs.columns import PRICE
+    from repro.advise.loading import price_candidates
+    from repro.advise.plan.question import Question
+    from repro.advise.plan.recommendation import recommend
+    from repro.cost import billed_hours
+    from repro.tables.columns import PRICE
 
     question = Question.for_replay(
         fitted, [*options.lists("--grid", args.grid), *options.lists("--at", args.at)]

@@ -14,9 +14,9 @@ from repro.errors import AssumptionWarning, InputError, ReproWarning, TooFewRuns
 if TYPE_CHECKING:
     import pandas as pd
 
-    from repro.models.fitted import Fitted
-    from repro.plan.question import Question
-    from repro.report.job_page import JobReport
+    from repro.advise.models.fitted import Fitted
+    from repro.advise.plan.question import Question
+    from repro.advise.report.job_page import JobReport
 
 HEAD_BYTES = 1024  # enough to tell an earlier report
 
@@ -38,7 +38,7 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from repro.report.html_parts import GENERATOR
+    from repro.advise.report.html_parts import GENERATOR
 
     args.out = args.out.expanduser()
     if args.out.is_dir():
@@ -53,8 +53,8 @@ def _run(args: argparse.Namespace) -> None:
 
 def write_report(args: argparse.Namespace) -> None:
     """Write the page that the flags of `repro report` ask for, and print its decision."""
+    from repro.advise.report.job_page import headline, job_page
     from repro.cli.question_output import print_table
-    from repro.report.job_page import headline, job_page
 
     caught: list[warnings.WarningMessage] = []
     try:
@@ -76,8 +76,8 @@ def write_report(args: argparse.Namespace) -> None:
 
 def _answer(args: argparse.Namespace) -> "JobReport":
     """Build the question as `repro recommend` does, and answer it as far as the runs allow."""
-    from repro.plan.routine import routine_of
-    from repro.report.job_page import JobReport
+    from repro.advise.plan.routine import routine_of
+    from repro.advise.report.job_page import JobReport
 
     runs = question_options.read_runs(args)
     today = options.single("--today", [args.today] if args.today else [], question_options.texts_in(runs))
@@ -119,7 +119,7 @@ def _answer(args: argparse.Namespace) -> "JobReport":
 
 
 def _read_question(args: argparse.Namespace, runs: "pd.DataFrame", also: list[str]) -> "Question":
-    from repro.runs.default_features import usual_features
+    from repro.tables.default_features import usual_features
 
     asked = [*also, *question_options.candidate_file_features(args, runs)]
     question = question_options.read_replay(args, runs, asked)
@@ -135,7 +135,7 @@ def _read_question(args: argparse.Namespace, runs: "pd.DataFrame", also: list[st
 
 
 def _lowest_first(question: "Question", fitted: "Fitted", candidates: "pd.DataFrame") -> "pd.DataFrame":
-    from repro.plan.advice import predict_with_intervals
+    from repro.advise.plan.advice import predict_with_intervals
 
     try:
         table = predict_with_intervals(question, fitted, candidates)
@@ -168,9 +168,9 @@ def _priced(
 
 def _today(args: argparse.Namespace, report: "JobReport", given: dict[str, str]) -> "pd.Series | None":
     """Predict and price today's cluster, for the input of the first candidate. None if it is not known."""
-    from repro.plan.candidates import normalize_grid, single_configuration
-    from repro.plan.recommendation import recommend
-    from repro.plan.routine import size_features
+    from repro.advise.plan.candidates import normalize_grid, single_configuration
+    from repro.advise.plan.recommendation import recommend
+    from repro.advise.plan.routine import size_features
 
     question = report.question
     if report.routine.today is None and not given:

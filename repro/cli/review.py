@@ -37,12 +37,12 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from repro.loading import load_runs
-    from repro.plan.dated_runs import dates_of, input_and_cluster
-    from repro.plan.question import match_name
-    from repro.report.history_review import OUTLOOK_COLUMNS, REVIEW_COLUMNS, runs_of_each_job
-    from repro.report.review_summary import last_finished_run, summary_lines
-    from repro.reviewing import review
+    from repro.advise.loading import load_runs
+    from repro.advise.plan.dated_runs import dates_of, input_and_cluster
+    from repro.advise.report.history_review import OUTLOOK_COLUMNS, REVIEW_COLUMNS, runs_of_each_job
+    from repro.advise.report.review_summary import last_finished_run, summary_lines
+    from repro.advise.reviewing import review
+    from repro.tables.columns import match_name
 
     if args.plot:
         require_room_for_figure(args.plot)
@@ -56,7 +56,7 @@ def _run(args: argparse.Namespace) -> None:
     if args.plot:
         if len(jobs) > 1:
             raise InputError(f"These are runs of {len(jobs)} jobs, and a plot shows one. Name it with --job.")
-        from repro.report import job_plots
+        from repro.advise.report import job_plots
 
         save_figure(job_plots.history(table, dates, args.deadline), args.plot)
     if args.format != "text":

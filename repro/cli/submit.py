@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import repro
 from repro.cli import cpu_options, job_flags, options
-from repro.runs.columns import PRICE
+from repro.tables.columns import PRICE
 
 if TYPE_CHECKING:
-    from repro.jobs.submission import Submission
+    from repro.collect.jobs.submission import Submission
 
 WEEK_S = 7 * 24 * 3600
 MIN_USD_IN_CENTS = 0.1  # a smaller amount is printed with two significant digits
@@ -56,7 +56,7 @@ def add_to(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from repro.jobs.submission import JobFailedError  # here, so that --help does not wait for pandas
+    from repro.collect.jobs.submission import JobFailedError
 
     try:
         submission = repro.submit(
@@ -86,9 +86,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _print_plan(args: argparse.Namespace, plan: "Submission") -> None:
-    from repro.jobs.grid import describe_settings
-    from repro.plan.cost import job_cost
-    from repro.report.phrases import number
+    from repro.advise.report.phrases import number
+    from repro.collect.jobs.grid import describe_settings
+    from repro.cost import job_cost
 
     forecast = plan.forecast
     choice = {name: forecast[name] for name in [*plan.settings, "input_bytes"] if name in forecast}
@@ -149,7 +149,7 @@ def _print_outcome(args: argparse.Namespace, submission: "Submission") -> None:
 
 
 def _compare_with_forecast(actual_s: float, forecast: Any, deadline_s: float | None) -> str:
-    from repro.report.phrases import number
+    from repro.advise.report.phrases import number
 
     where = "inside" if forecast["low_s"] <= actual_s <= forecast["high_s"] else "outside"
     error = forecast["predicted_s"] / actual_s - 1 if actual_s else math.inf

@@ -20,7 +20,7 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from repro.plan.suggestion import suggest
+    from repro.advise.plan.suggestion import suggest
 
     runs = question_options.read_runs(args)
     also = question_options.candidate_features(args, runs)

@@ -21,8 +21,8 @@ def add_to(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Run the survey, and print its table."""
-    from repro.aws.cpu_survey import survey_cpus  # here, so that --help does not wait for boto3
-    from repro.loading import ec2_prices
+    from repro.advise.loading import ec2_prices
+    from repro.collect.aws.cpu_survey import survey_cpus
 
     if args.to and args.to.exists():
         raise InputError(f"{args.to} exists already. Choose a new file.")
@@ -46,8 +46,8 @@ def run(args: argparse.Namespace) -> None:
 
 def _write_table(models: Sequence[str | None], region: str, instance_type: str, path: Path | None) -> None:
     from repro import files
-    from repro.aws.survey_table import count_models
-    from repro.runs.writing import as_csv
+    from repro.collect.aws.survey_table import count_models
+    from repro.tables.writing import as_csv
 
     text = as_csv(count_models(models, region, instance_type))
     print(text, end="")

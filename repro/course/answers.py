@@ -13,8 +13,8 @@ from scipy import stats
 from sklearn.svm import SVR
 from statsmodels.formula.api import ols
 
+from repro import metrics
 from repro.course import data
-from repro.models import metrics
 
 
 @dataclass(frozen=True)

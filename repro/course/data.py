@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from repro.bundle import ROOT
-from repro.papers.cpu_usage.cpu_runs import succeeded_runs
-from repro.papers.uchampion import arithmetic, uchampion_runs
-from repro.runs.trace_reader import Traces, read_traces
+from repro.files import ROOT
+from repro.lottery import Lottery, implied_speeds, papers_shares
+from repro.study import succeeded_runs
+from repro.tables.columns import HADOOP_NAMES
+from repro.traces import Traces, read_traces
 
 # An assumption: a job takes this fraction less time on the fastest CPU model than on the slowest.
 ASSUMED_TIME_SAVED = 0.3
@@ -31,6 +32,7 @@ def cpu_runs() -> pd.DataFrame:
         wordcount = course.cpu_runs().query("job == 'WordCount'")
     """
     runs = succeeded_runs(_traces("cpu_usage")).astype({"job": str})
+    runs = runs.assign(raw_gcycles=runs["cpu_cycles_raw"] / 1e9, gcycles=runs["cpu_cycles"] / 1e9)
     started = pd.to_datetime(runs["started_at"])
     minute = (started - started.min()).dt.total_seconds() / 60
     setting = ["run_id", "job", "part", "repeat", "mappers", "reducers", "cores", "input_mb"]
@@ -78,9 +80,11 @@ def tuning_runs() -> pd.DataFrame:
     Example:
         times = course.tuning_runs().pivot_table("runtime_s", "job", "configuration")
     """
-    runs = uchampion_runs.succeeded_runs(_traces("uchampion")).astype({"job": str})
-    configuration_number = runs.groupby(uchampion_runs.FEATURES).ngroup()
-    columns = ["job", "part", "input_mb", "cores", *uchampion_runs.PARAMETERS, "cpu_model", "runtime_s"]
+    runs = succeeded_runs(_traces("uchampion")).astype({"job": str})
+    runs["runtime_s"] = runs["runtime_corrected_s"]
+    runs["input_share"] = (runs["input_mb"] / runs.groupby("job")["input_mb"].transform("max")).round(6)
+    configuration_number = runs.groupby(["input_share", "cores", *HADOOP_NAMES, "cpu_model"]).ngroup()
+    columns = ["job", "part", "input_mb", "cores", *HADOOP_NAMES, "cpu_model", "runtime_s"]
     return runs[columns].assign(configuration="c" + configuration_number.astype(str))
 
 
@@ -94,8 +98,7 @@ def lottery() -> pd.DataFrame:
     Example:
         expected_launches = 1 / course.lottery()["share"]
     """
-    published = arithmetic.PublishedNumbers.read(ROOT / "data/published")
-    us_east = published.lottery(arithmetic.assumed_speeds(ASSUMED_TIME_SAVED))
+    us_east = Lottery(papers_shares().to_dict(), implied_speeds(ASSUMED_TIME_SAVED).to_dict())
     return pd.DataFrame({"share": us_east.shares, "speed": us_east.speeds})
 
 

@@ -13,12 +13,12 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import display
 
+from repro import diagrams
+from repro.advise.report.display import say, warn_plainly
 from repro.course.data import samples
 from repro.errors import EnoughRunsWarning, ReproError, needs_extra
-from repro.report import diagrams
-from repro.report.display import say, warn_plainly
-from repro.report.notebooks import UNATTENDED
-from repro.report.plots import STYLE
+from repro.plots import STYLE
+from repro.reproduce import UNATTENDED
 
 # Sized for a notebook's column of text.
 LESSON_STYLE = STYLE | {"figure.figsize": (7, 3.8), "figure.dpi": 100}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from repro import files
 from repro.cli.exits import command_context
+from repro.collect.jobs.hadoop.loopback_cluster import LoopbackCluster
 from repro.errors import InputError
-from repro.jobs.hadoop.loopback_cluster import LoopbackCluster
 
 ENVIRONMENT_FILE = Path("build/cluster.env")
 MAX_NODES = 16

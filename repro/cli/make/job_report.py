@@ -10,8 +10,7 @@ from repro.cli.exits import command_context
 from repro.cli.main import parser
 from repro.cli.report import write_report
 from repro.errors import InputError
-from repro.report.notebook_runner import run_notebooks
-from repro.report.notebook_tasks import NotebookTask
+from repro.reproduce import Task, run_notebooks
 
 NOTEBOOK = Path("notebooks/your_job.ipynb")
 EXECUTED = Path("build/job/your_job.ipynb")
@@ -106,4 +105,4 @@ if __name__ == "__main__":
     with command_context():
         arguments = read_arguments()
         write_report(arguments)
-        run_notebooks([NotebookTask(NOTEBOOK, EXECUTED, notebook_parameters(arguments))])
+        run_notebooks([Task(NOTEBOOK, EXECUTED, notebook_parameters(arguments))])

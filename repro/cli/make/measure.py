@@ -9,8 +9,8 @@ from pathlib import Path
 
 from repro.cli.exits import command_context
 from repro.cli.job_flags import RESUME_HINT
+from repro.collect.jobs.benchmarks.build import why_unavailable
 from repro.errors import InputError, ReproError
-from repro.jobs.benchmarks.build import why_unavailable
 
 # A clock outside this range was meant in another unit.
 MIN_CLOCK_GHZ = 0.1
@@ -23,8 +23,8 @@ def main() -> None:
     if reason:
         raise ReproError(reason)
     # These import modules that only Linux has.
-    from repro.jobs.campaign_folders import next_recording
-    from repro.jobs.campaigns import campaign
+    from repro.collect.jobs.campaign_folders import next_recording
+    from repro.collect.jobs.campaigns import campaign
 
     name = _variable("CAMPAIGN") or "cpu_usage"
     setting = _variable("SETTING") or "full"

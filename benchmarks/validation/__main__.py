@@ -1,0 +1,58 @@
+"""The entry point of `make validate`: update docs/accuracy.md, figures/validation/ and the README's errors.
+
+With PARAMS, the results go to a folder below build/ instead.
+"""
+
+import re
+from pathlib import Path
+
+from benchmarks.validation import datasets
+from repro.article import Results
+from repro.cli.exits import command_context
+from repro.cli.make.figures import CHECKOUT, README, read_jobs, read_parameters, work_folder
+from repro.cli.reproduce import write_files
+from repro.reproduce import Task, run_notebooks, with_parameters
+
+PAGE = "docs/accuracy.md"
+README_BLOCK = re.compile(r"(?s)(?<=<!-- accuracy: written by make validate -->\n).*?(?=<!-- end -->)")
+INTRODUCTION = (
+    "`make validate` writes this page. [The default model](auto.md) has the method. These are its main results on "
+    "public data, with another method's in brackets. Its constants were tuned on the same data."
+)
+SOURCES = [Path("repro/advise"), Path("repro/collect/logs"), Path("benchmarks/validation")]
+
+
+def main() -> None:
+    """Run the notebooks on public data, and write their results."""
+    parameters = read_parameters()
+    work = Path(f"{work_folder(None, parameters)}-validation") if parameters else Path("build")
+    place = work / "validation"
+    notebooks = sorted(Path("notebooks/validation").glob("*.ipynb"))
+    tasks = [
+        Task(notebook, place / notebook.name, {}, SOURCES, place / notebook.stem) for notebook in notebooks
+    ]
+    tasks = with_parameters(tasks, parameters, "PARAMS")
+    # Each data set is downloaded here, so that two notebooks do not both fetch it, and a failure is one sentence.
+    for read in (datasets.c3o, datasets.aloja, datasets.scout, datasets.bell):
+        read()
+    run_notebooks(tasks, read_jobs())
+
+    results = Results()
+    for notebook in notebooks:
+        results.add(place / notebook.stem)
+    headlines = "".join(f"- {finding}\n" for finding in results.findings)
+    page = "\n\n".join(
+        ["# How accurate is it?", INTRODUCTION, headlines.rstrip(), *results.pieces, *results.remarks()]
+    )
+    readme = README_BLOCK.sub(lambda _: headlines, README.read_text(encoding="utf-8"))
+    contents = {f"figures/{name}": content for name, content in results.files.items()}
+    contents[PAGE] = f"{page}\n".replace("](validation/", "](../figures/validation/").encode()
+    contents[str(README)] = readme.encode()
+    destination = work if parameters else CHECKOUT
+    write_files(destination, contents)
+    print(f"{headlines}\nRead {destination / PAGE}.")
+
+
+if __name__ == "__main__":
+    with command_context():
+        main()

@@ -1,0 +1,1 @@
+"""The engineer's tools: the default model, replay, review, recommend and report."""

@@ -1,0 +1,346 @@
+"""A fitted model: its predictions, their uncertainty, and its error on held-out settings."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from repro import metrics
+from repro.advise.models.adapter import as_model
+from repro.advise.models.assumptions import Assumption, find_assumptions
+from repro.advise.models.config_checks import check_coverage, config_table
+from repro.advise.models.conformal import ConformalIntervals
+from repro.advise.models.constant import Constant
+from repro.advise.models.cross_validation import predict_held_out, setting_ids
+from repro.advise.models.effects import mixed_settings, partial_dependence
+from repro.advise.models.failures import Failures
+from repro.advise.models.per_job import PerJob
+from repro.errors import AssumptionWarning, InputError, TooFewRunsWarning
+from repro.model import Model
+from repro.tables.values import rows_by_job
+
+METRICS = {"mape": metrics.mape, "pred25": metrics.pred, "rmse": metrics.rmse, "r2": metrics.r2}
+# An interval whose high bound is more than this many times its low one tells the user nothing.
+MAX_BOUND_RATIO = 100
+ONE_SD_LEVEL = 0.68  # An interval of this level reaches about one standard deviation to each side.
+
+
+class Fitted:
+    """A model that has learnt from runs. `repro.fit` returns it.
+
+    A number outside the measured range of its feature gives an `ExtrapolationWarning`. A job that no run
+    had is an `InputError`. So is a new category, except in the default model, which warns. Where the runs
+    do not show a feature's effect at all, `predict` also gives an `AssumptionWarning`.
+
+    Attributes:
+        target: the name of the column that it predicts.
+        features: the names of the columns that it predicts from.
+        estimator: the fitted scikit-learn estimator.
+
+    Example:
+        >>> import repro
+        >>> runs = pd.DataFrame({"nodes": [1, 2, 3, 4, 5], "runtime_s": [91, 59, 41, 29, 30]})
+        >>> fitted = repro.fit(runs, "runtime_s", ["nodes"], model="quadratic")
+        >>> fitted.predict({"nodes": 3}).round()
+        array([40.])
+        >>> fitted.interval({"nodes": 3}).round()
+        array([[37., 43.]])
+    """
+
+    def __init__(
+        self,
+        name: str,
+        estimator: Any,
+        X: pd.DataFrame,
+        y: pd.Series,
+        features: list[str],
+        job: str | None,
+        seed: int,
+        failures: Failures | None = None,
+        runs: pd.DataFrame | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.target = y.name
+        self.features = features
+        self._name = name
+        self._X = X
+        self._y = y
+        self._job = job
+        self._seed = seed
+        self._failures = failures
+        self._runs = X if runs is None else runs
+        self._input_columns = features if job is None else [job, *features]
+        self._settings = setting_ids(X[self._input_columns])
+
+    def runs_of(self, configs: pd.DataFrame) -> pd.DataFrame:
+        """Select the runs from which the model learnt about some jobs.
+
+        Args:
+            configs: a table of configurations. It has the job's column if `fit` was given one.
+
+        Returns:
+            The runs of the jobs in it, with all their columns.
+        """
+        if self._job is None:
+            return self._runs
+        return self._runs[self._runs[self._job].isin(configs[self._job])]
+
+    def predict(self, configs: Any) -> np.ndarray:
+        """Predict the target: its median in a model of logarithms, and its mean in any other.
+
+        Args:
+            configs: a table, a list of dicts or one dict. It has each feature, and the job's column if
+                `fit` was given one.
+
+        Returns:
+            One value for each configuration, in the unit of the target.
+
+        Raises:
+            InputError: if a value is missing, or if the model cannot predict a configuration.
+        """
+        X = self._checked_configs(configs)
+        for _, assumption in self._assumptions(X):
+            if assumption.message:
+                warnings.warn(assumption.message, AssumptionWarning, stacklevel=2)
+        return self._model.predict(X)
+
+    def interval(self, configs: Any, level: float = 0.9, *, of: str = "run") -> np.ndarray:
+        """Compute an interval around each prediction.
+
+        Args:
+            configs: the configurations, as for `predict`.
+            level: the probability that the interval holds the true value, between 0 and 1.
+            of: "run" for the prediction interval of one new run, or "mean" for the confidence interval of
+                the mean of many runs.
+
+        Returns:
+            The low and high bound of each configuration, as an n x 2 array in the unit of the target. If they
+            are over 100 times apart, a `TooFewRunsWarning` says that the runs cannot answer. If no run and no
+            prediction is negative, neither is the interval of a run.
+
+        Raises:
+            InputError: if the runs are too few for this level, or if the model has no interval of the mean.
+        """
+        _require_level(level)
+        if of not in ("run", "mean"):
+            raise InputError(f'of must be "run" or "mean", not {of!r}.')
+        X = self._checked_configs(configs)
+        if of == "mean":
+            return self._model.mean_interval(X, level)
+        bounds = self._uncertainty.interval(X, level)
+        _warn_if_too_wide(bounds)
+        if self._y.min() >= 0 and (bounds < 0).any():
+            # No run was negative, so the next will not be. A negative prediction keeps the interval around it.
+            is_plausible = self._model.predict(X) >= 0
+            bounds = np.where(is_plausible[:, None], bounds.clip(min=0), bounds)
+        return bounds
+
+    def chance_below(self, configs: Any, limit: float) -> np.ndarray:
+        """Compute the chance that one new run stays under a limit, such as a deadline, if it succeeds.
+
+        Args:
+            configs: the configurations, as for `predict`.
+            limit: a value in the unit of the target.
+
+        Returns:
+            One probability for each configuration.
+
+        Raises:
+            InputError: if the runs are too few to show the uncertainty.
+        """
+        X = self._checked_configs(configs)
+        return self._uncertainty.chance_below(X, limit)
+
+    def success_chance(self, configs: Any) -> np.ndarray:
+        """Compute the chance that one new run does not fail.
+
+        Args:
+            configs: the configurations, as for `predict`.
+
+        Returns:
+            One probability for each configuration. All are 1 if no run has failed: the runs then show nothing
+            about failures.
+        """
+        X = self._checked_configs(configs)
+        return np.ones(len(X)) if self._failures is None else self._failures.success_chance(X)
+
+    def only_failed(self, configs: Any) -> np.ndarray:
+        """Tell where the job has been run, and never with success.
+
+        Args:
+            configs: the configurations, as for `predict`.
+
+        Returns:
+            One boolean for each configuration.
+        """
+        X = self._checked_configs(configs)
+        return np.zeros(len(X), dtype=bool) if self._failures is None else self._failures.only_failed(X)
+
+    def assumed(self, configs: Any) -> list[str]:
+        """Name the features whose effect is assumed, because no run shows it.
+
+        That is so for a number that never varied, a category that the job has not run with, and features that
+        always moved together. `predict` warns of each, and names the run that would settle it.
+
+        Args:
+            configs: the configurations, as for `predict`.
+
+        Returns:
+            A text for each configuration, such as "nodes, instance_type". It is empty if nothing is assumed.
+        """
+        X = self._checked_configs(configs)
+        is_assumed = pd.DataFrame(False, range(len(X)), self.features)
+        for rows, assumption in self._assumptions(X):
+            is_assumed.loc[rows, assumption.features] = True
+        names = np.array([str(name) for name in self.features])
+        return [", ".join(names[row]) for row in is_assumed.to_numpy()]
+
+    def effects(self) -> pd.DataFrame:
+        """Tell which features matter, and by how much, within the values that were run.
+
+        Returns:
+            A row for each feature, the largest effect first. `effect_pct` is how much higher the predicted
+            target is at the feature's value `highest_at` than at `lowest_at`, averaged over the other
+            features. `matters` is True if that is at least 5%, and more than the model's error could explain.
+            It is blank if the runs cannot tell, and `note` then says why.
+
+        Raises:
+            InputError: if the target is not always above 0, or there are too few settings.
+        """
+        if not (self._y > 0).all():
+            raise InputError(f"Effects are in percent, so {self.target} must be above 0 in every run.")
+        # A model of the target itself, such as the quadratic, can predict 0 or less.
+        floor = self._y.min() / 2
+        runs = self._X[self._input_columns]
+        bounds = self._uncertainty.interval(mixed_settings(runs, self.features, self._seed), ONE_SD_LEVEL)
+        low, high = bounds.clip(min=floor).T
+        noise = float(np.median(np.log(high / low))) / 2
+        return partial_dependence(
+            lambda X: self._model.predict(X).clip(min=floor), runs, self.features, noise, self._seed
+        )
+
+    def coefficients(self, level: float = 0.95) -> pd.DataFrame:
+        """List the coefficients of the model.
+
+        Args:
+            level: the confidence level of their intervals, between 0 and 1.
+
+        Returns:
+            A row for each term, with the columns `coefficient`, `std_error`, `low`, `high` and `p_value`.
+
+        Raises:
+            InputError: if the model has no coefficients, or if the runs are too few.
+        """
+        _require_level(level)
+        return self._model.coefficients(level)
+
+    def cross_validate(self) -> pd.DataFrame:
+        """Measure the error on held-out settings. The repeats of a setting are held out together.
+
+        Returns:
+            The columns `mape` (a fraction), `pred25`, `rmse` and `r2`. The row "model" is for this model,
+            and the row "mean" for predicting the mean of each job.
+
+        Raises:
+            InputError: if there are too few settings, or if a run's target is 0.
+        """
+        baseline = Constant() if self._job is None else PerJob(Constant(), self._job)
+        predictions = pd.DataFrame({"model": self._held_out, "mean": self._predict_held_out(baseline)})
+        predictions = predictions.dropna()
+        actual = self._y[predictions.index]
+        scores = {}
+        for name, metric in METRICS.items():
+            scores[name] = {row: metric(actual, predicted) for row, predicted in predictions.items()}
+        return pd.DataFrame(scores)
+
+    def held_out(self) -> pd.DataFrame:
+        """List the predictions of the cross-validation.
+
+        Returns:
+            A row for each run: the number of its `setting`, its `actual` target, and what is `predicted`
+            while that setting is held out. `predicted` is blank if the other runs cannot predict it.
+
+        Raises:
+            InputError: if there are too few settings.
+        """
+        return pd.DataFrame({"setting": self._settings, "actual": self._y, "predicted": self._held_out})
+
+    def summary(self) -> str:
+        """Describe the model.
+
+        Returns:
+            Its formula, and its cross-validated error beside that of the mean. If the error cannot be
+            measured, the text says why.
+        """
+        try:
+            mape = self.cross_validate()["mape"]
+        except InputError as error:
+            return f"{self!r}\n{error}"
+        errors = f"MAPE on held-out settings: {mape['model']:.1%}, against {mape['mean']:.1%} for the mean."
+        return f"{self!r}\n{errors}"
+
+    def __repr__(self) -> str:
+        heading = f"{self._name} model from {len(self._y)} runs at {self._settings.nunique()} settings"
+        formula = self._model.formula()
+        if formula is None:
+            return f"{heading}\n{self.target} from {', '.join(map(str, self._input_columns))}"
+        return f"{heading}\n{self.target} = {formula}"
+
+    @property
+    def _model(self) -> Model:
+        return as_model(self.estimator)
+
+    @cached_property
+    def _uncertainty(self) -> Model | ConformalIntervals:
+        """The object that answers `interval` and `chance_below`."""
+        if self._model.has_own_intervals:
+            return self._model
+        return ConformalIntervals(self._model, self._X, self._y, self._held_out, self._job)
+
+    @cached_property
+    def _held_out(self) -> pd.Series:
+        return self._predict_held_out(self.estimator)
+
+    def _predict_held_out(self, estimator: Any) -> pd.Series:
+        return predict_held_out(estimator, self._X, self._y, self._input_columns, self._seed)
+
+    def _assumptions(self, X: pd.DataFrame) -> list[tuple[np.ndarray, Assumption]]:
+        """Each assumption, with the positions of the configurations that depend on it."""
+        found = []
+        runs = self._X[self.features]
+        runs_of_job = rows_by_job(self._X, self._job)
+        for job, rows in rows_by_job(X, self._job).items():
+            is_own = np.isin(np.arange(len(runs)), runs_of_job[job])
+            is_borrowed = ~is_own & self._model.borrows_from_other_jobs
+            for assumption in find_assumptions(X[self.features].iloc[rows], runs[is_own], runs[is_borrowed]):
+                found.append((rows[assumption.applies], assumption))
+        return found
+
+    def _checked_configs(self, configs: Any) -> pd.DataFrame:
+        table = config_table(configs, self._X, self.features, self._job)
+        check_coverage(table, self._X, self._model, self.features, self._job)
+        return table
+
+
+def is_too_wide(bounds: np.ndarray) -> np.ndarray:
+    """Tell for each row of low and high bounds whether they are too far apart to mean anything."""
+    low, high = bounds.T
+    return (low > 0) & (high > MAX_BOUND_RATIO * low)
+
+
+def _warn_if_too_wide(bounds: np.ndarray) -> None:
+    count = is_too_wide(bounds).sum()
+    if count:
+        warnings.warn(
+            f"The runs cannot answer for {count} of {len(bounds)} configurations: the result could be over "
+            f"{MAX_BOUND_RATIO} times as large at one end of its interval as at the other. Make a run nearer to them.",
+            TooFewRunsWarning,
+            stacklevel=3,
+        )
+
+
+def _require_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"level must be between 0 and 1, such as 0.9, not {level}.")

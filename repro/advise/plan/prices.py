@@ -1,0 +1,311 @@
+"""What a cluster costs by the hour.
+
+The only file that this module reads is the price list that comes with the package. `repro.advise.loading` reads a
+user's list, or asks AWS.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from repro.advise.plan.question import Question
+from repro.cost import require_amount
+from repro.errors import AssumptionWarning, InputError, choices
+from repro.tables.columns import PRICE, match_name
+from repro.tables.instance_types import built_in_instance_types, type_keys
+from repro.tables.meanings import column_of_machine_count, column_with
+from repro.tables.roles import Role
+from repro.tables.values import feature_table, numbers
+
+BUILT_IN_SOURCE = "the built-in list (EC2 on demand, Linux, us-east-1, 20 July 2026)"
+
+USUAL_EMR_FEE_SHARE = 0.25  # of EC2's price. It is right for m5.xlarge, and too high for the largest sizes.
+EMR_PRIMARY_NODES = 1  # an EMR cluster has this many nodes besides its core nodes
+
+
+@dataclass(frozen=True, eq=False)
+class PriceList:
+    """What one node costs by the hour.
+
+    Attributes:
+        usd_per_hour: one price for any node, or a price for each instance type, indexed by the type.
+        source: the words that name the list in output, as in "Prices: <source>."
+    """
+
+    usd_per_hour: float | pd.Series
+    source: str
+
+    @classmethod
+    def for_any_node(cls, usd_per_hour: float) -> "PriceList":
+        """Make a list in which every node has the same price.
+
+        Args:
+            usd_per_hour: the price of one node.
+
+        Returns:
+            The price list.
+        """
+        return cls(usd_per_hour, f"${usd_per_hour:g} an hour for each node")
+
+    @classmethod
+    def from_table(cls, table: pd.DataFrame, source: str = "the price list") -> "PriceList":
+        """Make a list with a price for each instance type.
+
+        Args:
+            table: has the columns `instance_type` and `usd_per_hour`. Other columns are ignored.
+            source: the words that name the list in output and in errors.
+
+        Returns:
+            The price list.
+
+        Raises:
+            InputError: a column is missing, a price is not a number, or a type has two different prices.
+        """
+        table = feature_table(table, ["instance_type", "usd_per_hour"])
+        table = table[~table.assign(instance_type=type_keys(table["instance_type"])).duplicated()]
+        instance_types = table["instance_type"]
+        repeated = instance_types[type_keys(instance_types).duplicated()]
+        if not repeated.empty:
+            raise InputError(f"{source} has two prices for {repeated.iloc[0]}. Keep one.")
+        usd_per_hour = numbers(table["usd_per_hour"], "Give dollars an hour.")
+        return cls(pd.Series(usd_per_hour, index=instance_types), source)
+
+    def node_prices(self, clusters: pd.DataFrame) -> np.ndarray:
+        """Look up the price of one node of each cluster.
+
+        Args:
+            clusters: has the column `instance_type`, unless the list has one price for any node.
+
+        Returns:
+            A price in USD an hour for each row.
+
+        Raises:
+            InputError: the list has no price for one of the instance types.
+        """
+        if not isinstance(self.usd_per_hour, pd.Series):
+            return np.full(len(clusters), self.usd_per_hour, dtype=float)
+        listed_types = self.usd_per_hour.index
+        instance_types = instance_types_of(clusters)
+        usd_per_hour = self.usd_per_hour.set_axis(type_keys(listed_types.to_series()))
+        keys = type_keys(instance_types)
+        unlisted = instance_types[~keys.isin(usd_per_hour.index)]
+        if not unlisted.empty:
+            first = unlisted.iloc[0]
+            raise InputError(
+                f'There is no price for "{first}" in {self.source}. Give your own prices. '
+                f"{choices(first, listed_types)}"
+            )
+        return usd_per_hour[keys].to_numpy()
+
+
+@dataclass(frozen=True)
+class PricedCandidates:
+    """Candidates with their prices.
+
+    Attributes:
+        table: the candidates, with the column `cluster_usd_per_hour`.
+        source: the words that say in output where the prices came from.
+    """
+
+    table: pd.DataFrame
+    source: str
+
+
+def built_in_prices() -> PriceList:
+    """Read the price list that comes with the package.
+
+    Returns:
+        EC2's on-demand prices for Linux in us-east-1, as of 20 July 2026.
+    """
+    return PriceList.from_table(built_in_instance_types(), BUILT_IN_SOURCE)
+
+
+def instance_types_of(clusters: pd.DataFrame) -> pd.Series:
+    """Read the instance type of each cluster.
+
+    Args:
+        clusters: has the column `instance_type`.
+
+    Returns:
+        That column.
+
+    Raises:
+        InputError: the column is missing, or has a blank.
+    """
+    return feature_table(clusters, ["instance_type"])["instance_type"]
+
+
+def add_prices(candidates: pd.DataFrame, price_list: PriceList) -> pd.DataFrame:
+    """Price each candidate as its number of nodes times the price of one node.
+
+    Args:
+        candidates: has the column `nodes`, and `instance_type` unless the list has one price for any node.
+        price_list: the price of one node.
+
+    Returns:
+        A copy of the candidates with the column `cluster_usd_per_hour`.
+
+    Raises:
+        InputError: a column is missing or has a blank, or the list has no price for an instance type.
+    """
+    nodes = numbers(feature_table(candidates, ["nodes"])["nodes"], "Give the number of machines.")
+    if (nodes <= 0).any():
+        raise InputError(f"A cluster of {nodes.min():g} nodes has no price. Give candidates of 1 or more.")
+    return candidates.assign(**{PRICE: nodes * price_list.node_prices(candidates)})
+
+
+def cluster_prices(candidates: pd.DataFrame, *, above_zero: bool = False) -> np.ndarray:
+    """Read and check the price that each candidate already has.
+
+    Args:
+        candidates: has the column `cluster_usd_per_hour`.
+        above_zero: whether to refuse a price of 0.
+
+    Returns:
+        The price of each whole cluster, in USD an hour.
+
+    Raises:
+        InputError: the column is missing, or a price is blank, negative or not a number.
+    """
+    column = feature_table(candidates, [PRICE])[PRICE]
+    usd_per_hour = numbers(column, "Give dollars an hour for the whole cluster.")
+    require_amount("A price", usd_per_hour, above_zero=above_zero)
+    return usd_per_hour
+
+
+def recorded_prices(question: Question, candidates: pd.DataFrame) -> PricedCandidates | None:
+    """Price the candidates from a column `cluster_usd_per_hour`: their own, or else that of the runs.
+
+    The runs' prices are used only if each candidate's cluster was run, and always at the same price.
+
+    Args:
+        question: gives the features and the runs.
+        candidates: has the features.
+
+    Returns:
+        The priced candidates, or None if neither table gives a price for all of them.
+    """
+    if PRICE in candidates:
+        return PricedCandidates(candidates, f"the candidates' own {PRICE}")
+    if PRICE not in question.runs:
+        return None
+    cluster = [column_with(question.runs, role) for role in (Role.NODES, Role.MACHINE)]
+    keys = [name for name in question.features if name in cluster]
+    if not keys:
+        keys = question.features
+    price_ranges = question.runs.dropna(subset=PRICE).groupby(keys)[PRICE].agg(["min", "max"])
+    paid = candidates[keys].join(price_ranges, on=keys)
+    if not (paid["min"] == paid["max"]).all():  # both are NaN, and so unequal, for a cluster that never ran
+        return None
+    return PricedCandidates(candidates.assign(**{PRICE: paid["min"]}), f"the runs' own {PRICE}")
+
+
+def clusters_of(
+    question: Question, candidates: pd.DataFrame, nodes_column: str | None, *, needs_instance_type: bool
+) -> pd.DataFrame:
+    """Give each candidate the columns that `add_prices` needs.
+
+    A column that never varied in the job's runs is not a feature, so the candidates lack it. Its one value is
+    taken from the runs.
+
+    Args:
+        question: gives the job's runs.
+        candidates: has the features.
+        nodes_column: the feature that counts the nodes, if it is not called `nodes`.
+        needs_instance_type: whether the prices depend on the instance type.
+
+    Returns:
+        A copy of the candidates with `nodes`, and with `instance_type` if that is known.
+
+    Raises:
+        InputError: the number of nodes is unknown, or the instance type is needed and unknown.
+    """
+    clusters = candidates.copy()
+    own_runs = question.own
+    if nodes_column:
+        nodes_column = match_name(nodes_column, dict.fromkeys([*clusters.columns, *own_runs.columns]))
+    sources = {
+        "nodes": nodes_column or column_of_machine_count(question.runs),
+        "instance_type": column_with(question.runs, Role.MACHINE),
+    }
+    for standard, source in sources.items():
+        if source in clusters:
+            clusters[standard] = clusters[source]
+        elif source and standard not in clusters and own_runs[source].nunique() == 1:
+            clusters[standard] = own_runs[source].dropna().iloc[0]
+            if standard == "nodes":
+                _warn_if_size_is_free(candidates, clusters["nodes"].iloc[0])
+    if "nodes" not in clusters:
+        raise InputError(
+            f"To price a cluster, name the feature that counts its nodes with --nodes, or add a column {PRICE}."
+        )
+    if needs_instance_type and "instance_type" not in clusters:
+        raise InputError("The runs have no instance_type to look up, so give the price of one node.")
+    return clusters
+
+
+def _warn_if_size_is_free(candidates: pd.DataFrame, nodes: float) -> None:
+    """Warn if the candidates differ in executors or cores, while all are priced as the same nodes."""
+    for name in ("executors", "cores"):
+        if name in candidates and candidates[name].nunique() > 1:
+            warnings.warn(
+                f"Every run had {nodes:g} as its number of nodes, so each candidate is priced as that many, and more "
+                f"{name} cost nothing. If the price is for each of the {name}, give --nodes {name}.",
+                AssumptionWarning,
+                stacklevel=3,
+            )
+            return
+
+
+def warn_if_peak_is_priced(runs: pd.DataFrame) -> None:
+    """Warn if the runs' executors came and went, since a price is for a cluster that is held throughout.
+
+    Args:
+        runs: the job's runs. Those from Spark's logs have `dynamic_allocation` and `executor_s`.
+    """
+    if "dynamic_allocation" not in runs:
+        return
+    table = runs.reindex(columns=["dynamic_allocation", "executor_s", "executors", "runtime_s"])
+    table = table.apply(pd.to_numeric, errors="coerce")
+    dynamic = table[table["dynamic_allocation"] == 1]
+    if dynamic.empty:
+        return
+    shares = (dynamic["executor_s"] / (dynamic["executors"] * dynamic["runtime_s"])).dropna()
+    held = f" On average they held {shares.mean():.0%} of it." if len(shares) else ""
+    warnings.warn(
+        f"In {len(dynamic)} of {len(runs)} runs, executors came and went (dynamic allocation), so nodes, executors "
+        f"and cores are only the peak.{held} These costs are for holding the peak throughout, and a fixed cluster "
+        "may take another time. To see what is held, predict executor_s.",
+        AssumptionWarning,
+        stacklevel=3,
+    )
+
+
+def emr_node_price(ec2_usd_per_hour: float, fee_usd_per_hour: float | None = None) -> float:
+    """Add EMR's fee to the price of one node.
+
+    Args:
+        ec2_usd_per_hour: EC2's price for the node's instance type.
+        fee_usd_per_hour: EMR's fee for that type. If it is not known, a quarter of EC2's price is assumed.
+
+    Returns:
+        The price of the node in an EMR cluster, in USD an hour.
+    """
+    if fee_usd_per_hour is None:
+        fee_usd_per_hour = USUAL_EMR_FEE_SHARE * ec2_usd_per_hour
+    return ec2_usd_per_hour + fee_usd_per_hour
+
+
+def emr_cluster_price(node_usd_per_hour: float, core_nodes: int) -> float:
+    """Price a whole EMR cluster: its core nodes and its primary node.
+
+    Args:
+        node_usd_per_hour: the price of one node, with EMR's fee. All nodes have the same instance type.
+        core_nodes: the number of nodes that run tasks.
+
+    Returns:
+        The price of the cluster, in USD an hour.
+    """
+    return (core_nodes + EMR_PRIMARY_NODES) * node_usd_per_hour

@@ -1,0 +1,1 @@
+"""Words, plots and pages about a user's own job."""

@@ -1,0 +1,326 @@
+"""Judge each run of a history by the runs before it, and explain the findings in sentences."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from repro.advise.models.tracking import MIN_RUNS, Change
+from repro.advise.plan import deadline_outlook as outlooks
+from repro.advise.plan.dated_runs import DatedRuns, dates_of, follow, input_and_cluster
+from repro.advise.plan.deadline_outlook import Cluster, Outlook
+from repro.advise.report.job_words import chance_text, duration_text, setting_text
+from repro.cost import require_amount
+from repro.errors import AssumptionWarning, DataWarning, InputError, TooFewRunsWarning
+from repro.tables.columns import match_name
+from repro.tables.meanings import column_with
+from repro.tables.roles import Role
+from repro.tables.values import has_failed, measured, statuses
+
+REVIEW_COLUMNS = ["predicted_s", "low_s", "high_s", "unusual", "finding", "change_pct", "explanation"]
+OUTLOOK_COLUMNS = ["miss_earliest", "miss_expected", "miss_latest", "nodes_needed", "nodes_chance", "outlook"]
+# The findings of runs that could not be judged.
+TOO_FEW_RUNS = "too few runs"
+NOT_JUDGED = (TOO_FEW_RUNS, "incomplete", "no time", "no date")
+
+# A crashed run's log gives the input that it read until then, so its time can suit its input. It is still early if
+# both are under this share of the least in the runs before it.
+CUT_SHORT_SHARE = 0.5
+CUT_SHORT_RUNS = 60
+MIN_WHOLE_GROWTH = 0.05  # from here on, a decimal would claim too much
+MIN_INPUT_GROWTH = 0.001  # a month; less than this is not worth a word
+
+
+def review_runs(runs: pd.DataFrame, features: Sequence[str] | None, deadline_s: float | None) -> pd.DataFrame:
+    """Review each job of a table by itself. `repro.review` describes the arguments and the result."""
+    if deadline_s is not None:
+        require_amount("The deadline", deadline_s, above_zero=True)
+    _require_times(runs)
+    names = [match_name(name, runs.columns) for name in features or input_and_cluster(runs)]
+    if "runtime_s" in names:
+        raise InputError("runtime_s is what is predicted, so it cannot be a feature.")
+    labels = runs.index
+    runs = runs.drop(columns=REVIEW_COLUMNS + OUTLOOK_COLUMNS, errors="ignore").reset_index(drop=True)
+    dates = dates_of(runs)
+    if dates is None:
+        warnings.warn(_why_no_dates(runs), AssumptionWarning, stacklevel=3)
+    elif dates.isna().any():
+        message = f"{dates.isna().sum()} of {len(runs)} runs have no {dates.name}, so they are not judged."
+        warnings.warn(message, DataWarning, stacklevel=3)
+
+    parts = []
+    for job_runs in runs_of_each_job(runs):
+        has_date = np.full(len(job_runs), True) if dates is None else dates[job_runs.index].notna().to_numpy()
+        if not has_date.all():
+            parts.append(job_runs[~has_date].assign(unusual=False, finding="no date", explanation=""))
+        if has_date.any():
+            dated = job_runs[has_date]
+            history = follow(dated, None if dates is None else dates[dated.index], names)
+            parts.append(review_table(history, deadline_s))
+    added = REVIEW_COLUMNS + (OUTLOOK_COLUMNS if deadline_s is not None else [])
+    table = pd.concat([part.dropna(axis="columns", how="all") for part in parts])
+    table = table.reindex(columns=[*runs.columns, *added])
+    if table["predicted_s"].isna().all():
+        message = f"No run is judged: that takes {MIN_RUNS} earlier runs of the same job that succeeded."
+        warnings.warn(message, TooFewRunsWarning, stacklevel=3)
+    table.attrs = runs.attrs
+    return table.set_axis(labels[table.index])
+
+
+def runs_of_each_job(runs: pd.DataFrame) -> list[pd.DataFrame]:
+    """Split a table by its jobs. Runs that name none are a job of their own, unless only one job is named."""
+    if "job" not in runs or runs["job"].nunique() <= 1:
+        return [runs]
+    return [rows for _, rows in runs.groupby("job", dropna=False, observed=True, sort=False)]
+
+
+def review_table(history: DatedRuns, deadline_s: float | None = None) -> pd.DataFrame:
+    """Add the columns of a review to one job's runs.
+
+    Args:
+        history: the runs, with their predictions.
+        deadline_s: with a deadline, the last row gets the outlook.
+
+    Returns:
+        The runs, the oldest first.
+    """
+    tracker = history.tracker
+    runs = history.runs
+    seconds = measured(runs, "runtime_s", "It is a time.")
+    status = statuses(runs).to_numpy()
+    predicted_s, low_s, high_s = np.exp([tracker.predicted, tracker.low, tracker.high])
+    is_cut_short = _is_cut_short(history)
+    conditions = {
+        "failed": has_failed(runs),
+        "slow": seconds > high_s,  # also if it is still running
+        "incomplete": status == "incomplete",
+        "no time": np.isnan(seconds),
+        TOO_FEW_RUNS: np.isnan(predicted_s),
+        "early": (seconds < low_s) | is_cut_short,
+    }
+    finding = np.select(list(conditions.values()), list(conditions), "").astype(object)
+    unusual = np.isin(finding, ["failed", "slow", "early"])
+
+    explanation = np.full(len(runs), "", dtype=object)
+    for run in np.flatnonzero(unusual):
+        if finding[run] == "failed":
+            explanation[run] = "It failed." if status[run] == "failed" else "It was killed."
+        elif is_cut_short[run] and not seconds[run] < low_s[run]:
+            explanation[run] = (
+                f"It ended after {duration_text(seconds[run])}, with far less input than the runs before it. "
+                "Check that it did all its work."
+            )
+        else:
+            explanation[run] = _surprise_text(seconds[run], predicted_s[run]) + _sequel_text(
+                finding, int(run)
+            )
+
+    for change in tracker.withdrawn:
+        if not unusual[change.found_at]:
+            unusual[change.found_at] = True
+            finding[change.found_at] = "spell"
+            explanation[change.found_at] = (
+                "The runs up to here looked like a lasting change, but it did not last."
+            )
+
+    change_pct = np.full(len(runs), np.nan)
+    for change in tracker.changes:
+        span = np.arange(change.start, change.found_at + 1)
+        span = span[
+            (finding[span] == ("slow" if change.log_ratio > 0 else "early")) | np.isin(span, span[[0, -1]])
+        ]
+        finding[span] = "change"
+        explanation[span] = f"It is part of the lasting change from {history.name_of(change.start)}."
+        explanation[change.start] = _change_text(history, change)
+        change_pct[change.start] = 100 * np.expm1(change.log_ratio)
+        unusual[change.found_at] = (
+            True  # so that a small change, in which no single run stands out, is reported too
+        )
+
+    table = runs.assign(
+        predicted_s=predicted_s,
+        low_s=low_s,
+        high_s=high_s,
+        unusual=unusual,
+        finding=finding,
+        change_pct=change_pct,
+        explanation=explanation,
+    )
+    if deadline_s is None:
+        return table
+    last_row = pd.DataFrame([_outlook_columns(history, deadline_s)], index=[len(runs) - 1])
+    return table.assign(**{name: column.array for name, column in last_row.reindex(range(len(runs))).items()})
+
+
+def _require_times(runs: pd.DataFrame) -> None:
+    if runs.empty:
+        raise InputError("There are no runs to review.")
+    if "runtime_s" in runs:
+        return
+    name = column_with(runs, Role.TIME)
+    if name:
+        raise InputError(f"Nothing shows the unit of {name}. Give it, as in --columns time={name}:s")
+    raise InputError("The runs have no running time. Name it and its unit, as in --columns time=Took:min")
+
+
+def _why_no_dates(runs: pd.DataFrame) -> str:
+    name = column_with(runs, Role.DATE)
+    cause = "The runs have no dates"
+    if name:
+        cause = f"The dates in {name} cannot be read, or do not show whether the day or the month comes first"
+    return f"{cause}, so the rows are taken to be in order, the oldest first. Write dates like 2026-11-26."
+
+
+def _is_cut_short(history: DatedRuns) -> np.ndarray:
+    """Whether each run's time and input are both far below those of all recent runs."""
+    series = history.tracker.series
+    is_cut_short = np.full(len(series.y), False)
+    if series.size_term is None:
+        return is_cut_short
+    learnt = ~np.isnan(series.y)
+    logs = pd.DataFrame({"time": series.y[learnt], "size": series.X[learnt, series.size_term]})
+    least = logs.rolling(CUT_SHORT_RUNS, min_periods=MIN_RUNS).min().shift()
+    is_cut_short[learnt] = (logs < least + np.log(CUT_SHORT_SHARE)).all(axis="columns")
+    return is_cut_short
+
+
+def _surprise_text(actual_s: float, predicted_s: float) -> str:
+    predicted = f"the predicted {duration_text(predicted_s)}"
+    ratio = actual_s / predicted_s
+    if ratio > 1:
+        return f"It took {duration_text(actual_s)}, {ratio - 1:.0%} longer than {predicted}."
+    return f"It ended after {duration_text(actual_s)}, {ratio:.0%} of {predicted}. Check that it did all its work."
+
+
+def _sequel_text(finding: np.ndarray, run: int) -> str:
+    """Say whether the later runs came back, which tells one bad run from a change."""
+    if "" in finding[run + 1 :]:
+        return " Later runs were back within their intervals."
+    return " It is too soon to tell whether that will last."
+
+
+def _change_text(history: DatedRuns, change: Change) -> str:
+    ratio = np.exp(change.log_ratio)
+    amount = f"{ratio - 1:.0%} longer" if ratio > 1 else f"{1 - ratio:.0%} less time"
+    text = f"A lasting change: from {history.name_of(change.start)}, runs take {amount}"
+    if not history.is_like_for_like(change):
+        text += " than expected. The input or the cluster changed then too, which may be the cause."
+    elif history.roles:
+        text += " for the same input and cluster."
+    else:
+        text += "."
+    earliest = history.name_of(change.earliest)
+    latest = history.name_of(change.latest)
+    return text if earliest == latest else f"{text} It may have begun from {earliest} to {latest}."
+
+
+def _outlook_columns(history: DatedRuns, deadline_s: float) -> dict[str, object]:
+    deadline = f"the deadline of {duration_text(deadline_s)}"
+    if history.dates is None:
+        return {"outlook": f"Without dates, the runs cannot tell when the job will miss {deadline}."}
+    if not outlooks.is_long_enough(history):
+        return {
+            "outlook": f"The runs are too few to tell when the job will miss {deadline}. "
+            f"That takes {outlooks.MIN_RUNS} runs that succeeded, over two weeks or more."
+        }
+    outlook = outlooks.deadline_outlook(history, deadline_s)
+    cluster = outlook.cluster
+    sentences = [
+        _now_text(outlook, deadline_s),
+        *_record_text(history, deadline_s),
+        _growth_text(outlook, deadline_s),
+    ]
+    if cluster is not None:
+        sentences.append(_cluster_text(cluster))
+    elif outlook.expected is not None or outlook.miss_chance > 1 - outlooks.CONFIDENCE:
+        sentences.append("The runs do not count their nodes, so they cannot tell what cluster would do.")
+    return {
+        "miss_earliest": outlook.earliest,
+        "miss_expected": outlook.expected,
+        "miss_latest": outlook.latest,
+        "nodes_needed": cluster.count if cluster and cluster.will_do else np.nan,
+        "nodes_chance": cluster.chance if cluster and cluster.will_do else np.nan,
+        "outlook": " ".join(sentences),
+    }
+
+
+def _now_text(outlook: Outlook, deadline_s: float) -> str:
+    run = f"A typical run on a {outlook.weekday}, the slowest day," if outlook.weekday else "A typical run"
+    text = f"{run} now takes {duration_text(outlook.typical_s)}"
+    deadline = f"the deadline of {duration_text(deadline_s)}"
+    if outlook.typical_s > deadline_s:
+        return f"{text}, so it already misses {deadline}."
+    if outlook.miss_chance > 1 - outlooks.CONFIDENCE:
+        return f"{text}, so a slow run already misses {deadline}."
+    return f"{text}, against {deadline}."
+
+
+def _record_text(history: DatedRuns, deadline_s: float) -> list[str]:
+    """Count the recent runs that missed the deadline, if any did. It shows cycles that the forecast does not know."""
+    rows = history.tracker.rows
+    start = max((change.start for change in history.tracker.changes), default=0)
+    clusters = history.clusters()
+    rows = rows[(rows >= start) & (clusters[rows] == clusters[rows[-1]])]
+    misses = rows[(history.runs["runtime_s"].iloc[rows] > deadline_s).to_numpy()]
+    if not len(misses):
+        return []
+    latest = history.name_of(misses[-1])
+    return [f"Of the last {len(rows)} runs on this cluster, {len(misses)} missed it, the latest on {latest}."]
+
+
+def _growth_text(outlook: Outlook, deadline_s: float) -> str:
+    if not outlook.grows:
+        return "The runs show no clear growth of that time, so they give no date for a change."
+    text = f"That grows by about {_growth_pct(outlook.monthly_growth)} a month"
+    if outlook.monthly_input_growth is None:
+        text += "; the runs do not give the size of their input."
+    elif outlook.monthly_input_growth < MIN_INPUT_GROWTH:
+        text += ", though the input does not grow."
+    else:
+        text += f", and the input by {_growth_pct(outlook.monthly_input_growth)}."
+    if outlook.typical_s > deadline_s:
+        return text
+    horizon = f"{outlook.horizon:%Y-%m-%d}, which is as far as these runs can tell"
+    if outlook.earliest is None:
+        text += f" If that goes on, a typical run still meets the deadline on {horizon}."
+    elif outlook.expected is None:
+        text += (
+            f" If that goes on, a typical run may miss the deadline from {outlook.earliest:%Y-%m-%d}, "
+            f"but probably not before {horizon}."
+        )
+    else:
+        latest = (
+            f"{outlook.latest:%Y-%m-%d}" if outlook.latest else f"some time after {outlook.horizon:%Y-%m-%d}"
+        )
+        text += (
+            f" If that goes on, a typical run misses the deadline from about {outlook.expected:%Y-%m-%d} "
+            f"(90% range: {outlook.earliest:%Y-%m-%d} to {latest})."
+        )
+    if outlook.at_risk is not None and outlook.miss_chance <= 1 - outlooks.CONFIDENCE:
+        text += f" One run in ten misses it from about {outlook.at_risk:%Y-%m-%d}."
+    return text
+
+
+def _growth_pct(share: float) -> str:
+    return f"{share:.0%}" if share >= MIN_WHOLE_GROWTH else f"{share:.1%}"
+
+
+def _cluster_text(cluster: Cluster) -> str:
+    others = cluster.setting.index.drop(cluster.feature)
+    when = f"On {cluster.date:%Y-%m-%d}"
+    if len(others):
+        when += f", at {setting_text(cluster.setting, others)}"
+    if not cluster.will_do:
+        return (
+            f"{when}, no cluster of up to {outlooks.MAX_NODES_FACTOR} times today's is predicted to meet the "
+            "deadline. Make a run on a larger one, and review again."
+        )
+    verb = "would do" if cluster.chance >= outlooks.CONFIDENCE else "may do"
+    text = (
+        f"{when}, {cluster.feature} {cluster.count} {verb} (now {cluster.today:g}): about "
+        f"{duration_text(cluster.predicted_s)}, with a chance of {chance_text(cluster.chance)} to meet the deadline."
+    )
+    if cluster.is_assumed:
+        text += " No recent run had a cluster that large, so its speed is assumed. One run on it would settle that."
+    return text

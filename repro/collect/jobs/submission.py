@@ -1,0 +1,300 @@
+"""`submit`: U-CHAMPION from end to end. Profile a new job, choose its settings, run it, and save the run."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from repro.advise.models.fitting import fit
+from repro.advise.plan.advice import advise
+from repro.advise.plan.prices import PriceList, add_prices
+from repro.advise.plan.question import Question
+from repro.collect.aws.live_swaps import cpu_odds
+from repro.collect.jobs.engines.engine import Engine
+from repro.collect.jobs.grid import Grid
+from repro.collect.jobs.history import History
+from repro.collect.jobs.job import OUTPUT, Job, Settings
+from repro.collect.jobs.job_options import JobOptions, open_job, require_count
+from repro.collect.jobs.recording import RunRecorder
+from repro.collect.jobs.runs_file import RunsFile
+from repro.collect.jobs.sample_runs import candidate_row, make_samples, new_run_id, run_on_samples
+from repro.collect.jobs.stores.input import Input
+from repro.cost import job_cost, require_amount
+from repro.errors import InputError, ReproError, choices
+from repro.tables.column_option import Columns
+from repro.tables.columns import PRICE, folded
+from repro.tables.meanings import settled_roles
+from repro.tables.roles import Role
+
+WEEK_S = 7 * 24 * 3600
+GOALS = ["cheapest", "fastest"]
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What `submit` chose and, once the job has run, what happened.
+
+    Attributes:
+        job: the job's name.
+        goal: "cheapest" or "fastest".
+        settings: the chosen value of each setting of the grid.
+        forecast: that choice's row of `recommend`, with `predicted_s`, `low_s`, `high_s` and `cost_usd`.
+        own_runs: how many succeeded runs of this job the forecast rests on.
+        other_runs: how many runs of other jobs it borrows from.
+        startup_s: the seconds that a new cluster takes to start. They are billed, but not part of the forecast time.
+        swaps_nodes: on EMR, whether slow nodes are swapped where that pays. Elsewhere it is None.
+        run: the run's row of the runs table, or None if the job has not run.
+        spent_usd: what the run cost, if a price is known. On EMR it includes sample runs and swaps.
+        log: the file with what the job printed, if it printed anything.
+    """
+
+    job: str
+    goal: str
+    settings: dict[str, Any]
+    forecast: pd.Series
+    own_runs: int
+    other_runs: int
+    startup_s: float
+    swaps_nodes: bool | None = None
+    run: dict[str, Any] | None = None
+    spent_usd: float | None = None
+    log: Path | None = None
+
+
+class JobFailedError(ReproError):
+    """The submitted job did not succeed. `submission` has its saved run."""
+
+    def __init__(self, message: str, submission: Submission) -> None:
+        super().__init__(message)
+        self.submission = submission
+
+
+def submit(
+    command: Sequence[object] = (),
+    *,
+    grid: Mapping[str, Any] | None = None,
+    history: str | Path = "runs.csv",
+    output: str | Path | None = None,
+    deadline_s: float | None = None,
+    confidence: float = 0.9,
+    goal: str | None = None,
+    nodes: str | None = None,
+    profile_runs: int = 6,
+    samples: Sequence[str | Path] = (),
+    plan_only: bool = False,
+    timeout_s: float = WEEK_S,
+    speeds: Mapping[str, float] | None = None,
+    shares: Mapping[str, float] | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    columns: Columns = None,
+    on_plan: Callable[[Submission], object] | None = None,
+    **options: Any,
+) -> Submission:
+    """Choose a job's settings from its history, run it, and save the run, as `repro submit` does.
+
+    Args:
+        command: the command as a list of words, or the arguments of the jar or of spark-submit. They may hold
+            {input}, {output}, and {NAME} for each name in the grid. No shell reads them.
+        grid: the values to choose from for each setting, such as {"reducers": [2, 4, 8]}.
+        history: the CSV file of past runs, which gets the new ones. It need not exist.
+        output: the path for {output}. It must not exist.
+        deadline_s: the seconds within which the job itself should finish.
+        confidence: the least chance of meeting the deadline.
+        goal: "cheapest" or "fastest". The default is the cheapest if there is a price.
+        nodes: the name in the grid that counts the nodes, for `price`, if it is not called nodes.
+        profile_runs: a job with fewer runs in the history is first run on samples of its input.
+        samples: small inputs for those runs, in place of parts of the whole input.
+        plan_only: stop after choosing the settings. Sample runs are still made.
+        timeout_s: the seconds after which a run is killed.
+        speeds: on EMR, each CPU model's speed on this job, for swapping slow nodes. By default the speeds are
+            learnt from the history.
+        shares: on EMR, each CPU model's fraction of launches.
+        decimal: the table's decimal mark, "." or ",", if its numbers do not show it.
+        encoding: the table's encoding. By default it is detected.
+        columns: the column of any role that its name in the history does not show, as for `read_runs`.
+        on_plan: is called with the plan before the job runs.
+        **options: the job and where it runs, such as `input`, `jar`, `benchmark`, `job`, `on`, `price` and
+            `seed`. docs/api.md lists them.
+
+    Returns:
+        The choice, its forecast, and the run.
+
+    Raises:
+        InputError: the arguments do not describe a job that can run.
+        ReproError: the job did not succeed. Its run is saved all the same.
+
+    Example:
+        submission = repro.submit(
+            ["sort", "--parallel={threads}", "-o", "{output}", "{input}"],
+            grid={"threads": [1, 2]},
+            input="big.txt",
+            output="sorted.txt",
+        )
+        print(submission.settings, submission.forecast["predicted_s"], submission.run["runtime_s"])
+    """
+    settings_grid = Grid(grid or {})
+    job_options = JobOptions.from_arguments(command, options)
+    _check_terms(goal, deadline_s, confidence, timeout_s)
+    require_count("profile_runs", profile_runs, minimum=0)
+    if job_options.on != "emr" and (speeds or shares):
+        raise InputError("VMs are swapped only with --on emr.")
+    odds = cpu_odds(speeds or {}, shares or {})
+    table = Path(history).expanduser()
+    output_path = str(output) if output else None
+    sample_paths = [str(samples)] if isinstance(samples, str | Path) else [str(path) for path in samples]
+    seed = job_options.seed
+
+    with open_job(job_options, settings_grid, output_path, sample_paths) as (job, engine):
+        features = _features(job, settings_grid)
+        _check_output(job, engine)
+        runs_file = RunsFile(table, decimal, encoding, columns)
+        stored = runs_file.open_for(job.name, settings_grid, to_learn_from=True)
+        if job_options.price and not nodes:
+            given = settled_roles(stored).get(Role.NODES.value, [])
+            nodes = next((name for name in settings_grid.names if folded(name) in map(folded, given)), None)
+        candidates = _make_candidates(job, engine, settings_grid, job_options, nodes)
+        if goal == "cheapest" and PRICE not in candidates:
+            raise InputError("To find the cheapest, give a node's dollars an hour with --price.")
+        past = History(table, stored, job.name, features, engine.place)
+        if job.input:
+            past.keep_real_sizes(job.input.bytes)
+        recorder = RunRecorder(engine, runs_file, settings_grid, timeout_s)
+
+        # 1. Profile a new job.
+        def get_samples() -> list[Input]:
+            return make_samples(job, engine, job_options, sample_paths)
+
+        run_on_samples(job, recorder, past, profile_runs, get_samples, seed)
+
+        # 2. Choose its settings.
+        if past.own_succeeded.empty:
+            raise ReproError(
+                f"No run of {job.name} in {table} has succeeded. "
+                f"Fix the cause, and delete the failed rows from {table}."
+            )
+        only_failed = past.has_only_failed(candidates, settings_grid.names)
+        if not only_failed.all():
+            candidates = candidates[~only_failed]
+        advice = advise(
+            Question(past.runs, "runtime_s", features, job.name, nodes),
+            candidates,
+            seed=seed,
+            goal=goal,
+            deadline_s=deadline_s,
+            confidence=confidence,
+            startup_s=engine.startup_s,
+        )
+        settings = settings_grid.combinations[advice.ranked.index[0]]
+        if engine.rents_machines and not odds:
+            odds = cpu_odds(
+                _learn_speeds(past, candidate_row(job, settings_grid, settings), seed), shares or {}
+            )
+        plan = Submission(
+            job=job.name,
+            goal=advice.goal,
+            settings=settings_grid.cells(settings),
+            forecast=advice.ranked.iloc[0],
+            own_runs=len(past.own_succeeded),
+            other_runs=len(past.succeeded) - len(past.own_succeeded),
+            startup_s=engine.startup_s,
+            swaps_nodes=bool(odds) if engine.rents_machines else None,
+        )
+        if on_plan:
+            on_plan(plan)
+        if plan_only:
+            return plan
+
+        # 3. Run it, and save the run.
+        predicted_s = float(plan.forecast["predicted_s"])
+        high_s = float(plan.forecast[["predicted_s", "high_s"]].max())  # the interval may be blank
+        engine.expect(predicted_s, high_s, odds)
+        return _run(plan, job, settings, recorder)
+
+
+def _check_terms(goal: str | None, deadline_s: float | None, confidence: float, timeout_s: float) -> None:
+    """These are checked first, so that a mistake costs no sample runs."""
+    if goal is not None and goal not in GOALS:
+        raise InputError(f'There is no goal "{goal}". {choices(goal, GOALS)}')
+    if deadline_s is not None:
+        require_amount("The deadline", deadline_s, above_zero=True)
+    if confidence is None or not 0 < confidence < 1:
+        raise InputError(f"--confidence must be between 0 and 1, such as 0.9, not {confidence}.")
+    require_amount("The timeout", timeout_s, above_zero=True)
+
+
+def _features(job: Job, grid: Grid) -> list[str]:
+    """What the time is predicted from: the grid's settings, and the size of the input."""
+    features = list(grid.names)
+    if job.input and "input_bytes" not in features:
+        features.append("input_bytes")
+    if not features:
+        raise InputError("Give the settings to choose from with --grid, or the input with --input.")
+    return features
+
+
+def _check_output(job: Job, engine: Engine) -> None:
+    if (OUTPUT in job.placeholders()) != bool(job.output):
+        raise InputError("Give the job both an {output} among its arguments and --output PATH, or neither.")
+    if job.output and engine.store.sizes(job.output):
+        raise InputError(f"{job.output} exists already. Remove it, or choose another --output.")
+
+
+def _make_candidates(
+    job: Job, engine: Engine, grid: Grid, options: JobOptions, nodes: str | None
+) -> pd.DataFrame:
+    """A row for each combination of the grid, with its cluster's price if that is known."""
+    candidates = pd.DataFrame([candidate_row(job, grid, settings) for settings in grid.combinations])
+    if engine.rents_machines:
+        return candidates.assign(**{PRICE: [engine.cluster_price(each) for each in grid.combinations]})
+    if options.prices is not None:
+        raise InputError("--prices is for --on emr. Give a node's dollars an hour with --price.")
+    if nodes and (nodes not in grid.names or not options.price):
+        raise InputError(f"--nodes needs --price, and a name of the grid. {choices(nodes, grid.names)}")
+    if not options.price:
+        return candidates
+    nodes = nodes or "nodes"
+    for text in grid.values.get(nodes, []):
+        if not text.isdecimal():
+            raise InputError(f'{nodes} counts the nodes, so it cannot be "{text}".')
+    if nodes in grid.names:
+        node_counts = [int(settings[nodes]) for settings in grid.combinations]
+    else:
+        node_counts = [engine.count_nodes()] * len(candidates)
+    clusters = add_prices(pd.DataFrame({"nodes": node_counts}), PriceList.for_any_node(options.price))
+    return candidates.assign(**{PRICE: clusters[PRICE]})
+
+
+def _learn_speeds(history: History, chosen: Mapping[str, Any], seed: int) -> dict[str, float]:
+    """Each CPU model's speed at the chosen features. There are none unless the job has run on two models or more."""
+    if "cpu_model" not in history.runs:
+        return {}
+    runs = history.own_succeeded.dropna(subset="cpu_model")
+    cpu_models = list(runs["cpu_model"].unique())
+    if len(cpu_models) < 2:
+        return {}
+    with warnings.catch_warnings(action="ignore"):  # choosing the settings has given the same warnings
+        fitted = fit(runs, "runtime_s", [*history.features, "cpu_model"], seed=seed)
+        seconds = fitted.predict([{**chosen, "cpu_model": cpu_model} for cpu_model in cpu_models])
+    return dict(zip(cpu_models, 1 / seconds, strict=True))
+
+
+def _run(plan: Submission, job: Job, settings: Settings, recorder: RunRecorder) -> Submission:
+    recorder.engine.confirm_spending("That runs the job.", [settings], 1)
+    run_id = new_run_id()
+    log = recorder.table.path.with_name(f"{run_id}.log")
+    log.parent.mkdir(parents=True, exist_ok=True)
+    row = recorder.run(
+        run_id, job, settings, {"predicted_s": round(float(plan.forecast["predicted_s"]), 3)}, log
+    )
+    succeeded = row["status"] == "succeeded"
+    spent_usd = recorder.engine.spent_usd()
+    if spent_usd is None and succeeded and PRICE in plan.forecast:
+        spent_usd = float(job_cost(row["runtime_s"], plan.forecast[PRICE], "second"))
+    submission = replace(plan, run=row, spent_usd=spent_usd, log=log if log.exists() else None)
+    if not succeeded:
+        raise JobFailedError(f"The job did not succeed: {row['error']}.", submission)
+    return submission

@@ -1,0 +1,89 @@
+"""`repro.replay`, which makes a model of a job's time from the tasks in its logs."""
+
+import warnings
+from collections import defaultdict
+from pathlib import Path
+
+from repro.advise.models.replay.replayed import Replayed
+from repro.advise.models.replay.task_log import TaskLog
+from repro.advise.plan.question import runs_of_job
+from repro.collect.logs.importing import runs_table, sentences
+from repro.collect.logs.log_set import LogSet, distinct_runs
+from repro.collect.logs.records import LoggedRun
+from repro.collect.logs.sources import read_sources
+from repro.collect.logs.spark_application import NO_JOB_CLUSTER
+from repro.collect.logs.spark_task_log import RAISE_CAPACITY
+from repro.collect.logs.web import is_url
+from repro.errors import DataWarning, InputError
+
+MIN_NOTED_MISSING_SHARE = 0.01  # a few spare attempts may outlive an application, and so have no end
+WHY_BY_STATUS = {
+    "incomplete": "it has no end, so the job is still running or has crashed",
+    "failed": "its run failed, so its tasks are not the whole job",
+    "killed": "its run was killed, so its tasks are not the whole job",
+}
+
+
+def replay(*logs: str | Path, job: str | None = None) -> Replayed:
+    """Predict a job's time on other clusters, by scheduling the tasks of its logs again.
+
+    One log is enough. With several, those nearest to a configuration count most. A log that cannot be replayed
+    is named in a `DataWarning`, and the others are still used.
+
+    Args:
+        *logs: Spark event logs or Hadoop job histories: files, folders and archives, as for `import_runs`.
+        job: which job, if the logs are of several. A pattern such as "etl*" takes several as one.
+
+    Returns:
+        A `Fitted` model of `runtime_s`. A configuration gives `cores`, `executors` or `nodes`, and may give
+        `input_bytes`. What it leaves out is as in the latest log.
+
+    Raises:
+        InputError: no log has the tasks of a run that succeeded, or the logs are of several jobs.
+
+    Example:
+        >>> fitted = repro.replay("data/logs/nightly/8_cores.xz")
+        >>> fitted.predict({"cores": [4, 16]}), fitted.interval({"cores": [4, 16]})
+    """
+    if any(is_url(log) for log in logs):
+        raise InputError("A replay reads files. Download the log from the server's page, and name that file.")
+    found = LogSet(read_sources(logs, with_tasks=True))
+    runs = distinct_runs(found.runs)
+    if runs:
+        chosen = runs_of_job(runs_table([run for _, run in runs]), job).index
+        runs = [runs[number] for number in chosen]
+
+    skipped = defaultdict(list, found.skipped)
+    sources_by_doubt = defaultdict(list)
+    usable = []
+    for source, run in runs:
+        if run.task_log is None or run.row["status"] != "succeeded":
+            skipped[WHY_BY_STATUS.get(run.row["status"], run.why_no_task_log)].append(source)
+            continue
+        usable.append((run, run.task_log))
+        for doubt in _doubts(run, run.task_log):
+            sources_by_doubt[doubt].append(source)
+    if not usable:
+        places = ", ".join(map(str, logs))
+        raise InputError(" ".join([f"Found nothing to replay in {places}.", *sentences(skipped)]))
+    for sentence in sentences(skipped):
+        warnings.warn(f"Skipped {sentence}", DataWarning, stacklevel=2)
+    for sentence in sentences(sources_by_doubt):
+        warnings.warn(sentence, DataWarning, stacklevel=2)
+    return Replayed(runs_table([run for run, _ in usable]), [log for _, log in usable])
+
+
+def _doubts(run: LoggedRun, log: TaskLog) -> list[str]:
+    """Say in clauses why a log's replay is in doubt."""
+    doubts = [run.estimates[name] for name in ("status", "runtime_s") if name in run.estimates]
+    if NO_JOB_CLUSTER in run.notes:
+        doubts.append(NO_JOB_CLUSTER)
+    is_hadoop = log.executors is None
+    if log.missing_share >= MIN_NOTED_MISSING_SHARE:
+        advice = "" if is_hadoop else f". {RAISE_CAPACITY}"
+        doubts.append(f"{log.missing_share:.0%} of its tasks are missing, so the intervals are wider{advice}")
+    if is_hadoop and all(len(stage.launch_s) <= log.slots for stage in log.stages):
+        doubts.append(
+            f"no task waited for a slot, so the cluster may have had more than the {log.slots} that it shows"
+        )
+    return doubts

@@ -1,0 +1,1 @@
+"""Which runs each campaign makes. docs/measuring.md describes the protocols."""

@@ -1,0 +1,168 @@
+"""Durations and sizes that are written with their unit, such as "1h 12m", "01:12:05" and "2.4 TB".
+
+A unit is a short text: one of `SECONDS_PER_UNIT`, a unit of size such as "GB" or "GiB", or a bare multiplier
+such as the "M" of 5M rows.
+"""
+
+import re
+from collections.abc import Callable
+
+import humanfriendly
+import pandas as pd
+
+from repro.tables.cells import MAX_NUMBER_LENGTH, Readings, number_readings
+
+# The units are spelled as in pandas.
+SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "ms": 0.001, "s": 1, "min": 60, "h": 3600, "D": 86400}
+TIME_UNITS = {
+    **dict.fromkeys(["ns", "nanos", "nanoseconds"], "ns"),
+    **dict.fromkeys(["us", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s", "micros", "microseconds"], "us"),
+    **dict.fromkeys(["ms", "msec", "msecs", "millis", "millisecond", "milliseconds"], "ms"),
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds", "sek", "sekunden"], "s"),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes", "minuten", "mn"], "min"),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours", "stunden"], "h"),
+    **dict.fromkeys(["d", "day", "days"], "D"),
+}
+_SPELLED_SIZES = {"kilo": "kB", "mega": "MB", "giga": "GB", "tera": "TB", "peta": "PB"}
+SIZE_UNITS = {
+    **dict.fromkeys(["b", "byte", "bytes"], "B"),
+    **{f"{prefix.lower()}b": f"{prefix}B" for prefix in "kMGTP"},
+    **{f"{word}byte{ending}": unit for word, unit in _SPELLED_SIZES.items() for ending in ("", "s")},
+    **{f"{prefix.lower()}i{ending}": f"{prefix}iB" for prefix in "KMGTP" for ending in ("", "b")},
+}
+MULTIPLIERS = {prefix.lower(): prefix for prefix in "kMGTP"}
+
+_AMOUNT = r"[0-9]*\.?[0-9]+"
+_TIME_TERM = re.compile(rf"({_AMOUNT})\s*([^\W\d_]+)(?:[\s,]+and\b|\.(?!\d))?[\s,]*")
+_CLOCK = re.compile(
+    r"(?:(?P<days>[0-9]+)(?:-|\s*d(?:ays?)?,?\s*))?(?P<time>[0-9]+(?::[0-5][0-9]){1,2}(?:\.[0-9]+)?)"
+)
+_ISO_DURATION = re.compile(r"p([0-9]+d)?t([0-9]+h)?([0-9]+m)?([0-9.]+s)?")
+_SIZE = re.compile(rf"({_AMOUNT})\s*([a-z]+)")
+_NUMERAL_WITH_MARKS = re.compile(r"[0-9]+(?:[.,][0-9]+|\s[0-9]{3}(?![0-9]))+")
+
+
+def is_time_unit(unit: str | None) -> bool:
+    """Tell whether a unit is one of time."""
+    return unit in SECONDS_PER_UNIT
+
+
+def is_size_unit(unit: str | None) -> bool:
+    """Tell whether a unit counts bytes."""
+    return unit in SIZE_UNITS.values()
+
+
+def base_amount(unit: str) -> float:
+    """Give the seconds in a unit of time, the bytes in a unit of size, or the value of a multiplier."""
+    if is_time_unit(unit):
+        return SECONDS_PER_UNIT[unit]
+    return humanfriendly.parse_size(f"1 {unit}")
+
+
+def parse_duration(text: str, clock_unit: str | None = None) -> float | None:
+    """Read a duration such as "1h 12m", "250 ms", "01:12:05", Slurm's "2-01:12:05" or ISO 8601's "PT1H12M".
+
+    Args:
+        text: the duration. Any decimal mark in it is a point.
+        clock_unit: "h" or "min", for the 12 of a text such as "12:05". Without it, that text is not read.
+
+    Returns:
+        The seconds, or None if the text is not a duration.
+    """
+    text = text.strip().lower()
+    sign = -1 if text.startswith("-") else 1
+    spelled = _spell_for_pandas(text.removeprefix("-"), clock_unit)
+    if not spelled:
+        return None
+    try:
+        return sign * pd.Timedelta(spelled).total_seconds()
+    except (ValueError, OverflowError):
+        return None
+
+
+def _spell_for_pandas(text: str, clock_unit: str | None) -> str:
+    """The duration with a unit after each number, or "". pandas alone would take "5" for nanoseconds."""
+    if _ISO_DURATION.fullmatch(text):
+        return text.upper()
+    clock = _CLOCK.fullmatch(text)
+    if clock:
+        fields = clock["time"].split(":")
+        if len(fields) == 3 or clock["days"]:
+            clock_unit = "h"
+        elif "." in text:
+            clock_unit = "min"
+        if clock_unit not in ("h", "min"):
+            return ""
+        units = ["h", "min", "s"] if clock_unit == "h" else ["min", "s"]
+        terms = [(clock["days"] or "0", "d"), *zip(fields, units, strict=False)]
+    else:
+        terms = _TIME_TERM.findall(text)
+        if _TIME_TERM.sub("", text) or any(word not in TIME_UNITS for _, word in terms):
+            return ""
+    return " ".join(f"{amount}{TIME_UNITS[word]}" for amount, word in terms)
+
+
+def size_unit(word: str, *, of_memory: bool = False) -> str | None:
+    """Read a word such as "gb" as a unit of size or a multiplier. In memory, the g of 8g is GiB, as for the JVM."""
+    word = word.lower()
+    if of_memory and word in MULTIPLIERS:
+        word += "ib"
+    return SIZE_UNITS.get(word) or MULTIPLIERS.get(word)
+
+
+def parse_size(text: str, *, of_memory: bool = False) -> float | None:
+    """Read a size such as "2.4 TB", "512 MiB" or "8g".
+
+    Args:
+        text: the size. Any decimal mark in it is a point.
+        of_memory: as for `size_unit`.
+
+    Returns:
+        The bytes, or None if the text is not a size.
+    """
+    match = _SIZE.fullmatch(text.strip().lower())
+    unit = size_unit(match[2], of_memory=of_memory) if match else None
+    if match is None or unit is None:
+        return None
+    return round(float(match[1]) * base_amount(unit))
+
+
+def quantity_readings(text: str, parse: Callable[[str], float | None]) -> Readings:
+    """Read a duration or a size, once with a decimal point and once with a decimal comma.
+
+    Args:
+        text: a cell's text, such as "1,5 h".
+        parse: `parse_duration` or `parse_size`.
+
+    Returns:
+        Its value under each decimal mark that gives it one.
+    """
+    if len(text) > MAX_NUMBER_LENGTH:
+        return {}
+    readings = {}
+    for mark in ".,":
+        value = parse(_with_plain_numerals(text, mark))
+        if value is not None:
+            readings[mark] = value
+    return readings
+
+
+def _with_plain_numerals(text: str, mark: str) -> str:
+    if ":" in text:  # A clock has no thousands, so either mark is a decimal one.
+        return re.sub(r"(?<=[0-9]),(?=[0-9]+$)", ".", text)
+    return _NUMERAL_WITH_MARKS.sub(lambda numeral: str(number_readings(numeral[0]).get(mark, "?")), text)
+
+
+def in_unit(text: str, unit: str, *, of_memory: bool = False) -> float | None:
+    """Convert a value that a user typed with a unit, such as "1.6 TB", to the unit of its column.
+
+    Args:
+        text: the value, with a decimal point.
+        unit: the column's unit.
+        of_memory: as for `size_unit`.
+
+    Returns:
+        The number of those units, or None if the text is not of their kind.
+    """
+    amount = parse_duration(text) if is_time_unit(unit) else parse_size(text, of_memory=of_memory)
+    return None if amount is None else amount / base_amount(unit)
