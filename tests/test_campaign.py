@@ -89,7 +89,7 @@ def test_a_tiny_uchampion_campaign_goes_through_to_the_figures(tmp_path):
     figures = tmp_path / re.search(r"Read (build/\S+)/RESULTS\.md", said)[1]
     assert "tiny setting" in said
     assert not re.search(r"\bnan\b", (figures / "RESULTS.md").read_text())
-    assert sorted(path.name[:4] for path in figures.glob("uchampion/fig*")) == [
+    assert sorted(path.name[:4] for path in figures.glob("uchampion/fig*.png")) == [
         f"fig{n}" for n in range(1, 6)
     ]
 

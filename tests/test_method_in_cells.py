@@ -136,7 +136,7 @@ def test_the_cells_uv_is_the_packages(rank, penalty):
 def test_the_cells_uv_has_converged():
     run = as_shipped(ESTIMATOR)
     pair = run.tables["uv_choice"].index[0]
-    longer = run_cells(ESTIMATOR, ("range(30)", "range(90)"), rank=pair[0], penalty=pair[1])
+    longer = run_cells(ESTIMATOR, ("< 3e-4", "< 0"), rank=pair[0], penalty=pair[1])
     assert longer.predicted["U-CHAMPION"] == pytest.approx(run.predicted["U-CHAMPION"], rel=0.02)
 
 

@@ -254,6 +254,15 @@ def test_a_feature_that_only_one_job_has_costs_the_other_no_runs(saved):
 
 
 @pytest.mark.notebook
+def test_with_one_known_job_there_is_no_rank_to_choose_and_the_new_job_takes_its_shape(saved):
+    runs = on_machines(job=["a", "b"], nodes=range(1, 10))
+    runs["runtime_s"] *= runs["job"].map({"a": 1, "b": 3})
+    tables = run_cells("uchampion/3_estimator", traces=saved(runs)).tables
+    assert tables["uv_choice"].index[0][0] == 0
+    assert tables["ad_hoc_errors"].at["U-CHAMPION", "pool_mape_pct"] < 0.1
+
+
+@pytest.mark.notebook
 def test_the_optimizer_does_not_save_time_by_doing_less_work(saved):
     table = saved(on_machines(nodes=[1, 2, 4], iterations=[1, 10], input_gb=[1, 5]))
     savings = run_cells("uchampion/2_modeler", traces=table).tables["savings"]["all jobs"]
