@@ -46,7 +46,7 @@ class OutdatedArticleError(ReproError):
 def with_interval(value: float, low: float, high: float, unit: str = "%", digits: int = 1) -> str:
     """Write a figure as in "3.1% (2.5 to 3.8)", with `digits` decimal places."""
     if math.isnan(low):
-        return f"{value:z,.{digits}f}{unit} (too few runs for an interval)"
+        return f"{value:z,.{digits}f}{unit} (no interval)"
     return f"{value:z,.{digits}f}{unit} ({low:z,.{digits}f} to {high:z,.{digits}f})"
 
 
@@ -62,9 +62,9 @@ def span(values: pd.Series, form: str = "{:.1f}%") -> str:
 
 
 def markdown_text(value: object) -> str:
-    """Write a value so that none of it is read as markup. A float gets four significant digits."""
+    """Write a value so that none of it is read as markup. A float gets four significant digits, or its whole part."""
     if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.4g}"
+        return "" if math.isnan(value) else format(value, ",.0f" if abs(value) >= 1000 else ".4g")
     one_line = " ".join(str(value).split())
     return MARKUP.sub(r"\\\1", html.escape(one_line, quote=False))
 
@@ -114,9 +114,11 @@ class Results:
         """
         paper = folder.parent.name
         saved = json.loads((folder / REPORT_FILE).read_bytes()) if (folder / REPORT_FILE).exists() else {}
-        for name, text in saved.get("pieces", {}).items():
-            if name not in saved.get("notes", {}):
-                self.pieces.append(text.replace(f"]({name})", f"]({paper}/{name})"))
+        pieces = {
+            name: text for name, text in saved.get("pieces", {}).items() if name not in saved.get("notes", {})
+        }
+        if len(pieces) > 1:  # more than its heading
+            self.pieces += [text.replace(f"]({name})", f"]({paper}/{name})") for name, text in pieces.items()]
         self.findings += saved.get("findings", {}).values()
         self.notes += [note for note in saved.get("notes", {}) if note not in self.notes]
         for name, table in saved.get("tables", {}).items():
@@ -155,11 +157,12 @@ def short_page(results: Results) -> str:
     """Write the verdicts, and then each notebook's figures, tables and findings, as one page of Markdown."""
     paragraphs = [
         "# Results",
-        "A figure's 95% interval follows it in brackets. MAPE is the mean absolute percentage error.",
+        "MAPE is the mean absolute percentage error. A figure's 95% interval follows it in brackets. It has none with "
+        "under five test settings, or where it needs repeats and there are none.",
     ]
     if results.claims:
         paragraphs += [results.verdicts(), "[claims.csv](claims.csv) has each verdict's rule."]
-    paragraphs += map(markdown_text, results.remarks())
+    paragraphs += [markdown_text(remark.replace("`", '"')) for remark in results.remarks()]
     return "\n\n".join([*paragraphs, *results.pieces]) + "\n"
 
 

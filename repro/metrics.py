@@ -247,7 +247,8 @@ def bootstrap(
     if (
         noise
     ):  # The means hold noise already. More of it shows their spread, but would also raise every error.
-        draws = draws - np.median(draws) + value
+        lowest = 0 if (draws >= 0).all() else -np.inf  # such as an absolute error
+        draws = np.maximum(draws - np.median(draws) + value, lowest)
     return Estimate(value, draws, table[over].nunique() if over else math.inf)
 
 

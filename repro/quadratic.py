@@ -6,6 +6,7 @@ In the paper, M is the number of mappers and R the number of reducers. The noteb
 a reader can edit. `Quadratic` is the same model for `repro.fit` and the commands.
 """
 
+import re
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Self
@@ -16,7 +17,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from statsmodels.regression.linear_model import OLS, PredictionResults
 
-from repro.errors import InputError
+from repro.errors import InputError, choices
 from repro.model import Model
 from repro.tables.values import numbers
 
@@ -35,6 +36,15 @@ def formula_terms(features: Sequence[str]) -> str:
         features: names that can stand in a formula, as those of a study can.
     """
     return " + ".join(f"{name} + I({name}**2)" for name in features)
+
+
+def require_features(terms: str, features: Sequence[str]) -> None:
+    """Check that each name in a formula, other than that of a function or an argument, is one of the features."""
+    for name in re.findall(r"(?<![\w.'\"])[^\W\d]\w*\b(?!\s*[(.]|=[^=])", terms):
+        if name not in [*features, "True", "False"]:
+            raise InputError(
+                f'terms has "{name}", which is not one of the features. {choices(name, features)}'
+            )
 
 
 def design_matrix(settings: pd.DataFrame) -> np.ndarray:

@@ -214,8 +214,8 @@ def read_cpu_study(
         The study. Its runs and cells have `input_size` too. A campaign keeps its parts "nodes" and "cores".
 
     Raises:
-        InputError: the traces cannot be read, or a named column is missing or does not hold numbers.
-        MissingRunsError: no job has enough runs for any part.
+        InputError: the traces cannot be read, a named column is missing, or the target does not hold numbers.
+        MissingRunsError: no run can be used, or a feature holds text. Only this paper's notebooks are then skipped.
     """
     source = read_traces(traces, **table_options)
     table = succeeded_runs(source)
@@ -223,18 +223,25 @@ def read_cpu_study(
     target = study_columns.choose_target(table, target, [*cpu_columns, "runtime_s"])
     named = study_columns.named_columns(table, features, target)
     for name in named:
-        numbers(table[name], "The paper's quadratic takes numeric features only.")
+        if not is_amount(table[name]):
+            raise MissingRunsError(
+                f"The quadratic takes numeric features only, and {name} holds text. Leave it out."
+            )
     size = study_columns.size_column(table, target)
     on_grid = table[table["part"] == "grid"] if (table["part"] == "grid").any() else table
     settings = study_columns.setting_columns(on_grid, target)
     chosen = named or _quadratic_features(on_grid, settings)
-    table, notes = _complete_runs(table, target, [*chosen, *filter(None, [size])])
+    table, notes = _usable_runs(source, table, target, [*chosen, *filter(None, [size])])
 
+    # The method keeps the machines and the input fixed. They may vary only if no job has enough runs otherwise.
     sizes, size_label = study_columns.input_sizes(table, size)
     sizes = sizes.groupby(table["job"], observed=True).transform(_merge_near_sizes)
     cluster = study_columns.cluster_columns(table, target, chosen)
-    table = table.assign(_cluster=_number_groups(table, cluster), _size=0 if size in chosen else sizes)
-    # The method keeps the machines and the input fixed. They may vary only if no job has enough runs otherwise.
+    table = table.assign(
+        _cluster=_number_groups(table, cluster),
+        _size=0 if size in chosen else sizes,
+        _setting_but_size=_number_groups(table, [name for name in chosen if name != size]),
+    )
     if chosen and not _has_grid(table, chosen):
         if _has_grid(table.assign(_cluster=0), chosen):
             table = table.assign(_cluster=0)
@@ -244,19 +251,20 @@ def read_cpu_study(
         elif size and not named and _has_grid(table.assign(_size=0), [*chosen, size]):
             table = table.assign(_size=0)
             chosen = [*chosen, size]
+            notes.append(f"No input size has enough settings, so {size} is a feature too.")
 
     runs, labels = _study_runs(table, target, chosen)
-    runs = (
-        runs.astype(dict.fromkeys(labels, float)).assign(input_size=sizes).join(table[["_cluster", "_size"]])
+    runs = runs.astype(dict.fromkeys(labels, float)).assign(input_size=sizes)
+    machines = [
+        name for name in ("nodes", "cores") if name in table and name not in runs and not source.is_table
+    ]
+    runs = runs.join(table[["_cluster", "_size", "_setting_but_size", *machines]])
+    runs = pd.concat([_cpu_parts(rows, list(labels), seed) for _, rows in runs.groupby("job", observed=True)])
+    ignored = [name for name in settings if name not in [*chosen, *cluster]]
+    notes += _cpu_notes(
+        table, runs, [name for name in [size, *cluster] if name and name not in chosen], ignored
     )
-    machines = (
-        [] if source.is_table else [name for name in ("nodes", "cores") if name in table and name not in runs]
-    )
-    by_job = runs.join(table[machines]).groupby("job", observed=True)
-    runs = pd.concat([_cpu_parts(rows, list(labels), seed) for _, rows in by_job], ignore_index=True)
-    notes += _cpu_notes(table, runs, chosen, [name for name in settings if name not in [*chosen, *cluster]])
 
-    notes += _trial_notes(source)
     quantity, unit = _describe_target(table, target)
     if target in ("cpu_cycles_raw", "cpu_cycles"):
         runs["actual"] /= 1e9
@@ -264,9 +272,10 @@ def read_cpu_study(
     is_judged = target in cpu_columns and sorted(chosen) == TASKS
     if not is_judged:
         notes.append(
-            f"Rizvandi et al. make their claims about total CPU against mappers and reducers. These runs give "
+            "Rizvandi et al. make their claims about total CPU against mappers and reducers. These runs give "
             f"{quantity} against {' and '.join(chosen) or 'the input'}, so they get findings and no verdict."
         )
+    runs = runs.reset_index(drop=True)
     cells = cell_means(runs, ["part", "setting", *labels, "input_size", *machines])
     axes = {"actual": _axis_label(quantity, unit), "input_size": size_label}
     return Study(source, runs, cells, list(labels), labels | axes, quantity, is_judged, "measured", notes)
@@ -322,10 +331,11 @@ def _cpu_parts(runs: pd.DataFrame, features: list[str], seed: int) -> pd.DataFra
 
     if parts:
         runs = runs[runs["_cluster"].isin(main["_cluster"])]
-    scaling = _most_varied(runs, fixed=["_cluster", "setting"], varied="input_size")
+    scaling = _most_varied(runs, fixed=["_cluster", "_setting_but_size"], varied="input_size")
     if scaling["input_size"].nunique() >= MIN_SIZES:
         others = runs[~runs["setting"].isin(scaling["setting"]) & ~runs["_size"].isin(main["_size"])]
-        parts += [scaling.assign(part="scaling"), others.assign(part="unseen_size")]
+        tests = [others.assign(part="unseen_size")] if parts else []
+        parts += [scaling.assign(part="scaling"), *tests]
     return pd.concat(parts) if parts else runs[:0]
 
 
@@ -335,12 +345,14 @@ def _most_varied(runs: pd.DataFrame, fixed: list[str], varied: str) -> pd.DataFr
     return max(groups, key=lambda rows: (rows[varied].nunique(), len(rows)), default=runs)
 
 
-def _cpu_notes(table: pd.DataFrame, runs: pd.DataFrame, features: list[str], ignored: list[str]) -> list[str]:
+def _cpu_notes(table: pd.DataFrame, runs: pd.DataFrame, fixed: list[str], ignored: list[str]) -> list[str]:
     """Say which of a table's runs and columns the quadratic does not use."""
+    main = table.loc[runs.index[runs["part"].isin(["grid", "unseen"])]]
+    if main.empty:
+        return []
     notes = []
-    main = runs[runs["part"].isin(["grid", "unseen"])]
     left_out = [job for job in table["job"].unique() if job not in set(main["job"])]
-    if features and left_out:
+    if left_out:
         notes.append(
             f"The quadratic leaves out {', '.join(left_out)}, with too few settings at one input size."
         )
@@ -348,14 +360,16 @@ def _cpu_notes(table: pd.DataFrame, runs: pd.DataFrame, features: list[str], ign
         ["scaling", "unseen_size", "nodes", "cores"]
     )
     if len(main) < usable.sum():
+        firsts = main.drop_duplicates("job")
+        kept = "".join(f" Its {name} is {' or '.join(map(str, firsts[name].unique()))}." for name in fixed)
         notes.append(
             f"The quadratic uses {len(main)} of {usable.sum()} runs: each job's at the input size and on the "
-            "machines with the most settings, and no test run at a setting of the grid."
+            f"machines with the most settings, and no test run at a setting of the grid.{kept}"
         )
     if ignored:
         notes.append(
-            f"These columns vary too, and the quadratic ignores them: {', '.join(ignored)}. If one is a setting, "
-            "its effect counts as noise until you name it in the parameter features."
+            f"These columns vary too, and the quadratic ignores them: {', '.join(ignored)}. The effect of a setting "
+            "counts as noise until you keep only its runs at one value or, for a number, add it to the features."
         )
     return notes
 
@@ -401,7 +415,7 @@ def read_uchampion_study(
         table, target, ["runtime_s", *study_columns.total_cpu_columns(table)]
     )
     table, chosen = _uchampion_features(table, target, features, cpu)
-    table, notes = _complete_runs(table, target, [*chosen, *filter(None, [cpu])])
+    table, notes = _usable_runs(source, table, target, [*chosen, *filter(None, [cpu])])
 
     runs, labels = _study_runs(table, target, chosen)
     runs["cpu"] = table[cpu].astype(str) if cpu else "one machine"
@@ -419,7 +433,6 @@ def read_uchampion_study(
         notes.append(f"U-CHAMPION leaves out {', '.join(left_out)}. {advice} It takes up to {MAX_JOBS} jobs.")
 
     runs["cpu"] = pd.Categorical(runs["cpu"], _fastest_first(runs), ordered=True)
-    notes += _trial_notes(source)
     quantity, unit = _describe_target(table, target)
     is_judged = not source.is_table and target == "runtime_s" and cpu is not None
     if not is_judged:
@@ -506,24 +519,29 @@ def succeeded_runs(traces: Traces) -> pd.DataFrame:
     return runs.assign(job=pd.Categorical(jobs, order, ordered=True))
 
 
-def _trial_notes(traces: Traces) -> list[str]:
-    setting = "" if traces.is_table else traces.record["settings"]["protocol"]["setting"]
-    is_trial = setting in ("quick", "tiny")
-    return [
-        f"These traces have the {setting} setting, whose runs are too few and small to trust a verdict."
-    ] * is_trial
-
-
-def _complete_runs(runs: pd.DataFrame, target: str, columns: list[str]) -> tuple[pd.DataFrame, list[str]]:
-    """The runs with a target above 0 and all of the columns, and a sentence on any others."""
-    is_complete = (numbers(runs[target], "The target must be a number.") > 0) & runs[columns].notna().all(
-        axis=1
-    )
+def _usable_runs(
+    source: Traces, runs: pd.DataFrame, target: str, columns: list[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The succeeded runs with a target above 0 and all of the columns, and sentences on any others."""
+    values = numbers(runs[target], "Correct it, or name another column with the parameter target.")
+    is_complete = (values > 0) & runs[columns].notna().all(axis="columns")
     needed = f"{target} above 0, or a value of {' or '.join(dict.fromkeys(columns)) or 'a setting'}"
     if not is_complete.any():
         raise MissingRunsError(f"Every succeeded run lacks {needed}. Record them, or name other features.")
-    note = f"Left out {(~is_complete).sum()} of {len(runs)} succeeded runs, which lack {needed}."
-    return runs[is_complete], [] if is_complete.all() else [note]
+
+    notes = []
+    if len(runs) < len(source.runs):
+        notes.append(
+            f"Left out {len(source.runs) - len(runs)} of {len(source.runs)} runs, which did not succeed."
+        )
+    if not is_complete.all():
+        notes.append(f"Left out {(~is_complete).sum()} of {len(runs)} succeeded runs, which lack {needed}.")
+    setting = "" if source.is_table else source.record["settings"]["protocol"]["setting"]
+    if setting in ("quick", "tiny"):
+        notes.append(
+            f"These traces have the {setting} setting, whose runs are too few and small to trust a verdict."
+        )
+    return runs[is_complete], notes
 
 
 def _study_runs(table: pd.DataFrame, target: str, features: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:

@@ -75,6 +75,8 @@ def test_fresh_noise_does_not_raise_a_worst_error():
     cells = settings([100.0] * 20).assign(predicted=110.0, relative_se=0.05)
     worst = bootstrap(cells, lambda rows: (rows["predicted"] - rows["actual"]).abs().max(), noise=True)
     assert worst.interval[0] < 7 < worst.value == 10
+    exact = bootstrap(cells, lambda rows: (rows["actual"] - 100).abs().max(), noise=True)
+    assert exact.interval[0] == 0
 
 
 def test_the_noise_floor_is_the_error_of_the_true_model():
@@ -84,9 +86,7 @@ def test_the_noise_floor_is_the_error_of_the_true_model():
 
 
 def test_too_few_runs_give_no_interval_and_too_few_resamples_an_error():
-    assert (
-        f"{bootstrap(settings([1, 2, 3, 6]), mean, over='setting')}" == "3.0% (too few runs for an interval)"
-    )
+    assert f"{bootstrap(settings([1, 2, 3, 6]), mean, over='setting')}" == "3.0% (no interval)"
     single_runs = cell_means(settings(range(1, 10)).assign(job="a"), ["setting"])
     assert math.isnan(bootstrap(single_runs, mean, noise=True).interval[0])
     with pytest.raises(InputError, match="at least 100"):

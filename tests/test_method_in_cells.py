@@ -190,6 +190,8 @@ def test_no_fit_and_no_choice_sees_the_test(name, predictions):
     [
         (PREDICTION, {"terms": "mappers + I(2 * mappers)"}, "too few settings to tell these terms apart"),
         (PREDICTION, {"traces": "my_rnus.csv"}, "my_rnus.csv was not found"),
+        (PREDICTION, {"terms": "np.log(mapers) + reducers"}, 'Did you mean "mappers"'),
+        (PREDICTION, {"level": 90}, "level is a share"),
         (MODELER, {"kernel": "rfb"}, 'There is no kernel "rfb"'),
         (ESTIMATOR, {"rank": 1.5}, "rank is a whole number"),
         (ESTIMATOR, {"penalty": 0}, "penalty is a number above 0"),

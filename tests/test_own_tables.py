@@ -146,7 +146,6 @@ def test_a_test_run_that_repeats_the_grid_is_left_out(saved):
     ("options", "cause"),
     [
         ({"features": "mapers"}, 'Did you mean "mappers"'),
-        ({"features": "codec"}, "numeric features only"),
         ({"target": "codec"}, "must be a number"),
         ({"features": "cpu_s"}, "not the target"),
     ],
@@ -155,6 +154,55 @@ def test_a_wrong_parameter_is_an_error_and_no_reason_to_skip(saved, options, cau
     with pytest.raises(InputError, match=cause) as raised:
         read_cpu_study(saved(grid_of_tasks(codec=["lz4"])), **options)
     assert not isinstance(raised.value, MissingRunsError)
+
+
+def test_a_feature_of_text_skips_only_the_quadratic(saved):
+    table = saved(grid_of_tasks(job=["a", "b"], codec=["lz4", "none"]))
+    with pytest.raises(MissingRunsError, match="codec holds text"):
+        read_cpu_study(table, features="mappers,codec")
+    assert read_uchampion_study(table, features="mappers,codec").features == ["mappers", "codec"]
+
+
+def test_one_bad_cell_of_total_cpu_is_named_and_does_not_change_the_target(saved):
+    runs = (
+        grid_of_tasks()
+        .rename(columns={"cpu_s": "cpu_seconds"})
+        .assign(runtime_s=1)
+        .astype({"cpu_seconds": object})
+    )
+    runs.loc[3, "cpu_seconds"] = "#DIV/0!"
+    with pytest.raises(InputError, match='cpu_seconds is "#DIV/0!"'):
+        read_cpu_study(saved(runs))
+
+
+def test_failed_runs_are_counted(saved):
+    study = read_cpu_study(saved(grid_of_tasks().assign(status=["failed"] * 2 + ["succeeded"] * 30)))
+    assert study.notes == ["Left out 2 of 32 runs, which did not succeed."]
+
+
+@pytest.mark.parametrize("features", ["", "nodes"])
+def test_few_settings_at_three_sizes_give_a_line_and_other_machines_are_no_repeats(saved, features):
+    study = read_cpu_study(saved(on_machines(nodes=[2, 4, 8], input_gb=[1, 2, 4])), features=features)
+    assert list(study.cells_of("scaling")["input_size"]) == [1000, 2000, 4000]
+    assert study.cells["relative_se"].isna().all()
+
+
+@pytest.mark.notebook
+def test_a_setting_that_is_best_in_the_middle_has_an_effect(saved):
+    runs = cross(mappers=[2, 10, 18, 26, 34], reducers=[1, 2, 4, 8], repeat=[-1, 1])
+    runs["cpu_s"] = 100 + (runs["mappers"] - 18) ** 2 - 8 * runs["reducers"] + runs["repeat"]
+    run = run_cells("cpu_usage/2_configuration", traces=saved(runs))
+    assert list(run.tables["effects"]["effect_pct"]) == pytest.approx([100 * 256 / 198, 100 * 56 / 198])
+    assert run.claims["dependence"].verdict == "reproduced"
+
+
+@pytest.mark.notebook
+def test_uv_recovers_a_new_job_when_most_columns_have_one_job(saved):
+    own_settings = {"a": range(1, 300), "b": [*range(1, 20), *range(300, 600)], "c": range(1, 40)}
+    runs = pd.concat(pd.DataFrame({"job": job, "nodes": nodes}) for job, nodes in own_settings.items())
+    runs["runtime_s"] = runs["job"].map({"a": 1, "b": 30, "c": 4}) * (10 + 1000 / runs["nodes"])
+    tables = run_cells("uchampion/3_estimator", traces=saved(runs), new_job="c").tables
+    assert tables["ad_hoc_errors"].at["U-CHAMPION", "pool_mape_pct"] < 0.5
 
 
 def test_missing_runs_say_what_to_measure(saved):

@@ -104,9 +104,9 @@ def summary(reproduction: "Reproduction", figures: Path, work: Path, *, with_fin
     lines = []
     for paper, claims in results.claims_table().groupby("paper", sort=False):
         lines += ["", paper]
-        lines += [
-            f"  {row.verdict:<{VERDICT_WIDTH}} {row.claim}: {row.our_value}" for row in claims.itertuples()
-        ]
+        for row in claims.astype(object).fillna("").itertuples():
+            doubt = row.doubt and f", but {row.doubt}"
+            lines.append(f"  {row.verdict:<{VERDICT_WIDTH}} {row.claim}: {row.our_value}{doubt}")
     if with_findings and results.findings:
         lines += ["", "Findings", *(f"  {finding}" for finding in results.findings)]
     lines += ["", *results.remarks()]

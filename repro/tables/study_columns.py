@@ -42,7 +42,7 @@ BYTES_PER_MB = 1e6
 
 def total_cpu_columns(runs: pd.DataFrame) -> list[str]:
     """List the columns of a run's total CPU. Cycles by the paper's formula come first."""
-    named = [name for name in runs if names_total_cpu(name) and is_amount(runs[name])]
+    named = [name for name in runs if names_total_cpu(name)]
     return [name for name in dict.fromkeys(["cpu_cycles_raw", "cpu_cycles", "cpu_s", *named]) if name in runs]
 
 
