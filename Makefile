@@ -45,7 +45,7 @@ help:
 	@echo "make measure     measure fresh traces; needs a JDK and Maven  [CAMPAIGN=cpu_usage|cpus|... SETTING=full|quick]"
 	@echo "make cluster     run a real Hadoop cluster on 127.0.0.1 until Ctrl-C; needs a JDK and Maven  [NODES=2]"
 	@echo "make job         report on your own job  [RUNS=file TARGET=column FEATURES=a,b DEADLINE=2h PRICES=file]"
-	@echo "make validate    test the models and the claims on public data from real clusters; downloads it once"
+	@echo "make validate    test the models on public data from real clusters; downloads it once"
 	@echo "make benchmark   time the default model, the log readers, a replay and make reproduce against their baselines"
 	@echo "make lab         open the lessons and the other notebooks in JupyterLab"
 	@echo "make lessons     make the students' copies from notebooks/lessons/solutions/"
