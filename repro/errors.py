@@ -1,10 +1,13 @@
 """The package's exceptions and warnings. Each message says what is wrong, and how to fix it."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 
 MAX_LISTED_CHOICES = 30
+IN_A_COMMAND = ContextVar("in_a_command", default=False)  # whether the user gives flags, and not arguments
 
 
 class ReproError(Exception):
@@ -73,6 +76,22 @@ def needs_extra(extra: str) -> Iterator[None]:
             f'This needs {error.name}, which comes with the extra "{extra}". Install it as you installed this '
             f'package, as in: pip install ".[{extra}]" or "mapreduce-repro[{extra}] @ git+URL"'
         ) from None
+
+
+def option(name: str, value: str = "", *, argument: str = "") -> str:
+    """Name an option in a message as the user would type it: as a flag in a command, and else as an argument.
+
+    Args:
+        name: the flag, without its dashes.
+        value: an example of its value.
+        argument: what to write in Python, if that is not the same name and value.
+
+    Returns:
+        Such as `--columns time=Took:min`, or `columns="time=Took:min"`.
+    """
+    if IN_A_COMMAND.get():
+        return f"--{name} {shlex.quote(value)}" if value else f"--{name}"
+    return argument or (f'{name}="{value}"' if value else f"{name}=")
 
 
 def choices(name: object, known: Iterable[object]) -> str:

@@ -9,7 +9,7 @@ import time
 import warnings
 from collections.abc import Iterator
 
-from repro.errors import ReproError
+from repro.errors import IN_A_COMMAND, ReproError
 
 # make passes a signal on, so it can arrive twice. A second one within this time must not interrupt the clean-up.
 CLEAN_UP_S = 5
@@ -24,6 +24,7 @@ def command_context(resume_hint: str = "") -> Iterator[None]:
         resume_hint: a sentence to add when the command is interrupted, such as how to continue.
     """
     _treat_signals_as_interrupts()
+    outside = IN_A_COMMAND.set(True)
     try:
         with _warnings_on_stderr(), _log_on_stderr():
             yield
@@ -37,6 +38,8 @@ def command_context(resume_hint: str = "") -> Iterator[None]:
     except KeyboardInterrupt:
         print(f"\nStopped. {resume_hint}".rstrip(), file=sys.stderr)
         sys.exit(INTERRUPTED_STATUS)
+    finally:
+        IN_A_COMMAND.reset(outside)
 
 
 def _treat_signals_as_interrupts() -> None:
