@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import repro
 from repro import files
 from repro.tables.cells import value_key
-from repro.tables.table_layout import PADDING
+from repro.tables.layout import PADDING
 from repro.tables.writing import add_runs, as_csv
 
 CLEAN = "run_id,job,status,runtime_s,mappers,note\n007,NA,succeeded,1234.5,4,=SUM(A1)\n008,tri é,failed,,8,\n"

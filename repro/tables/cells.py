@@ -5,10 +5,14 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import pandas as pd
+
+from repro.errors import InputError
+
 # What people write, in lower case, for an unknown number.
 BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "-", "\N{EN DASH}", "\N{EM DASH}"}
 # Among times, sizes and dates these are blank too. Schedulers write them for a run that has not started or ended.
-SCHEDULER_BLANKS = {"none", "unknown", "invalid", "unlimited", "nat", "<1s", "< 1s"}
+SCHEDULER_BLANKS = {"none", "unknown", "invalid", "unlimited", "nat", "<na>", "<1s", "< 1s"}
 MAX_NUMBER_LENGTH = 59  # Longer text is not a measurement.
 MAX_INTEGER_LENGTH = 18  # A longer integer may not fit in 64 bits, so it becomes a float.
 
@@ -19,18 +23,14 @@ Rows = dict[int, list[str]]  # The cells of each row, by its line number in the 
 
 _INVISIBLE = re.compile(r"[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # These come along when text is pasted.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_NUMBER_WITH_UNIT = re.compile(
-    r"(.*\d) ?([kmgt]i?b?|b|bytes|ms|s|secs?|mins?|h|hrs?|%|(?<= )(?:dpu|node|worker|core)s?)", re.IGNORECASE
-)
-_DOLLAR_SIGN = re.compile(r"^\$\s?|\s?\$$")  # Prices are in dollars, so no other sign is dropped.
+# These say nothing of a number's scale. Prices are in dollars, so no other currency's sign is dropped.
+_LABEL = re.compile(r"^\$\s?|\s?[$%]$|\s(?:dpu|node|worker|core)s?$", re.IGNORECASE)
 _EXPONENT = "[eE][+-]?[0-9]{1,2}"
 _PLAIN_NUMBER = re.compile(rf"-?(0|[1-9][0-9]*)?(\.[0-9]+)?({_EXPONENT})?")
 _THOUSANDS_GAP = (
     "[ _'\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}]"
 )
-_FULL_WIDTH_OFFSET = ord("\N{FULLWIDTH DIGIT ZERO}") - ord("0")
-_TO_ASCII = {ord(character) + _FULL_WIDTH_OFFSET: character for character in "0123456789+-.,"}
-_TO_ASCII[ord("\N{MINUS SIGN}")] = "-"
+_TO_ASCII = str.maketrans("０１２３４５６７８９＋－．，\N{MINUS SIGN}", "0123456789+-.,-")  # noqa: RUF001
 
 
 class WorkbookNumber(str):
@@ -38,17 +38,15 @@ class WorkbookNumber(str):
 
 
 def _number_pattern(decimal_mark: str, thousands_mark: str) -> re.Pattern[str]:
-    decimal = re.escape(decimal_mark)
-    thousands = re.escape(thousands_mark)
     # Groups of two digits may come before the groups of three, as in India's 12,34,567.
-    marked_groups = rf"(?:{thousands}[0-9]{{2}})*(?:{thousands}[0-9]{{3}})+"
+    marked_groups = rf"(?:[{thousands_mark}][0-9]{{2}})*(?:[{thousands_mark}][0-9]{{3}})+"
     spaced_groups = rf"(?:{_THOUSANDS_GAP}[0-9]{{3}})+"
-    grouped_digits = rf"[1-9][0-9]{{0,2}}(?:{marked_groups}|{spaced_groups})"
     return re.compile(
         r"(?P<sign>[+-]?)"
-        rf"(?={decimal}?[0-9])"  # There is at least one digit.
-        rf"(?P<whole>[0-9]+|{grouped_digits})?"
-        rf"(?:{decimal}(?P<fraction>[0-9]*))?"
+        rf"(?=[{decimal_mark}]?[0-9])"  # There is at least one digit.
+        # Nobody groups the thousands in a number such as 1.234e5.
+        rf"(?P<whole>[0-9]+|[1-9][0-9]{{0,2}}(?:{marked_groups}|{spaced_groups})(?!.*[eE]))?"
+        rf"(?:[{decimal_mark}](?P<fraction>[0-9]*))?"
         rf"(?P<exponent>{_EXPONENT})?"
     )
 
@@ -68,26 +66,16 @@ def number_readings(text: str) -> Readings:
     if isinstance(text, WorkbookNumber):
         is_integer = text.lstrip("-").isdecimal()
         return dict.fromkeys(_NUMBER_PATTERNS, int(text) if is_integer else float(text))
-    text = _DOLLAR_SIGN.sub("", text).translate(_TO_ASCII)
+    text = _LABEL.sub("", text).translate(_TO_ASCII)
     if len(text) > MAX_NUMBER_LENGTH:
         return {}
-    readings = {}
-    for mark, pattern in _NUMBER_PATTERNS.items():
-        value = _parse_number(text, pattern)
-        if value is not None:
-            readings[mark] = value
-    return readings
+    matches = {mark: pattern.fullmatch(text) for mark, pattern in _NUMBER_PATTERNS.items()}
+    return {mark: _value(match) for mark, match in matches.items() if match}
 
 
-def _parse_number(text: str, pattern: re.Pattern[str]) -> int | float | None:
-    match = pattern.fullmatch(text)
-    if match is None:
-        return None
+def _value(match: re.Match[str]) -> int | float:
     sign, whole, fraction, exponent = match.groups()
-    whole = whole or "0"
-    if exponent and not whole.isdecimal():
-        return None  # Nobody groups the thousands in a number such as 1.234e5.
-    digits = sign + re.sub(r"\D", "", whole)
+    digits = sign + re.sub(r"\D", "", whole or "0")
     if fraction is None and exponent is None and len(digits) <= MAX_INTEGER_LENGTH:
         return int(digits)
     return float(f"{digits}.{fraction or 0}{exponent or ''}")
@@ -110,19 +98,7 @@ def is_ambiguous(readings: Readings) -> bool:
 
 def evident_marks(numbers: Iterable[Readings]) -> set[str]:
     """Collect the decimal marks of the numbers that can be read with only one mark, such as 1,5."""
-    marks: set[str] = set()
-    for readings in numbers:
-        if len(readings) == 1:
-            marks.update(readings)
-    return marks
-
-
-def split_unit(text: str) -> tuple[str, str] | None:
-    """Split a text such as "1.5 GB" into its number and its unit in lower case. Other text gives None."""
-    match = _NUMBER_WITH_UNIT.fullmatch(text)
-    if match is None or not is_number(match[1]):
-        return None
-    return match[1], match[2].lower()
+    return {mark for readings in numbers if len(readings) == 1 for mark in readings}
 
 
 def plain_words(value: object) -> str:
@@ -160,3 +136,14 @@ def typed(texts: Sequence[str]) -> list[Any]:
     if all(_PLAIN_NUMBER.fullmatch(text) and is_number(text) for text in texts):
         return [number_readings(text)["."] for text in texts]
     return list(texts)
+
+
+def place(rows: pd.Series | pd.DataFrame) -> str:
+    """Say where the first of some rows is. While a file is read, the index is named as in "runs.csv, line"."""
+    return f"{rows.index.name or 'Row'} {rows.index[0]}"
+
+
+def refuse_cells(wrong: pd.Series, reason: str) -> None:
+    """Raise an `InputError` that names the first of these cells of a column, if there is any."""
+    if len(wrong):
+        raise InputError(f'{place(wrong)}: {wrong.name} is "{wrong.iloc[0]}", {reason}')

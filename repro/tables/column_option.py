@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from repro.errors import InputError, choices
-from repro.tables.columns import folded
+from repro.errors import InputError, option
+from repro.tables.columns import folded, match_name
+from repro.tables.dates import ORDERS
 from repro.tables.quantities import SIZE_UNITS, TIME_UNITS
 from repro.tables.roles import Role
 
@@ -16,7 +17,13 @@ ROLE_WORDS = [role.value for role in Role if role is not Role.OTHER]
 # A role may also be called by the name of its standard column.
 ALIASES = {"runtime_s": "time", "input_bytes": "size", "instance_type": "machine"}
 ROLES_OF_SEVERAL_COLUMNS = ("status", "job", "date")
-UNITS_OF_ROLE = {"time": TIME_UNITS, "size": SIZE_UNITS, "memory": SIZE_UNITS}
+# What may follow a column's name, after a colon.
+UNITS_OF_ROLE = {
+    "time": TIME_UNITS,
+    "size": SIZE_UNITS,
+    "memory": SIZE_UNITS,
+    "date": {order: order for order in ORDERS},
+}
 
 
 class GivenRoles(NamedTuple):
@@ -24,7 +31,7 @@ class GivenRoles(NamedTuple):
 
     Attributes:
         roles: the columns of each role that was given. An empty list says that no column has the role.
-        units: the unit of each column that was given one.
+        units: the unit of each column that was given one. That of a date is the order of its parts.
     """
 
     roles: dict[str, list[str]]
@@ -44,66 +51,47 @@ def given_roles(columns: Columns, names: Iterable[str]) -> GivenRoles:
     Raises:
         InputError: if a role, a column or a unit is unknown, or a role has too many columns.
     """
-    names = list(names)
     given = GivenRoles({}, {})
-    for word, text in _pairs(columns):
-        role = ALIASES.get(folded(word), folded(word))
-        if role not in ROLE_WORDS:
-            raise InputError(f'--columns has the role "{word}". {choices(word, ROLE_WORDS)}')
-        of_role = given.roles.setdefault(role, [])
-        if not text:
-            continue
-        name, unit = _name_and_unit(role, text, names)
-        if any(name in others for others in given.roles.values()):
-            raise InputError(f"--columns names {name} twice. A column has one role.")
-        if of_role and role not in ROLES_OF_SEVERAL_COLUMNS:
-            raise InputError(f"--columns gives the role {role} to {of_role[0]} and to {name}. Choose one.")
-        of_role.append(name)
-        if unit:
-            given.units[name] = unit
+    try:
+        for word, text in _pairs(columns):
+            _add(given, match_name(ALIASES.get(folded(word), word), ROLE_WORDS, "role"), text, list(names))
+    except InputError as error:
+        raise InputError(f"In {option('columns')}: {error}") from None
     return given
 
 
 def _pairs(columns: Columns) -> list[tuple[str, str]]:
     """Each role with the text of one column."""
-    if not columns:
-        return []
     pairs = []
-    if isinstance(columns, str):
-        # Only a comma before the next role ends a name, so a name may hold commas.
-        for item in re.split(r",(?=\s*\w+\s*=)", columns):
-            role, equals, text = item.partition("=")
-            if not equals:
-                raise InputError(f'--columns has "{item}". Write it like status=Result,job=JobName.')
-            pairs.append((role.strip(), text.strip()))
-    elif isinstance(columns, Mapping):
+    if isinstance(columns, Mapping):
         for role, texts in columns.items():
             several = [texts] if isinstance(texts, str) else list(texts or [""])
             pairs += [(role, text) for text in several]
-    else:
-        raise InputError('columns must be a dict of columns by role, such as {"status": "Result"}.')
+    elif columns:
+        # Only a comma before the next role ends a name, so a name may hold commas.
+        for item in re.split(r",(?=\s*\w+\s*=)", str(columns)):
+            role, equals, text = item.partition("=")
+            if not equals:
+                raise InputError(f'"{item}" has no role. Write it like status=Result,job=JobName.')
+            pairs.append((role.strip(), text.strip()))
     return pairs
 
 
-def _name_and_unit(role: str, text: str, names: list[str]) -> tuple[str, str | None]:
-    name = _find(text, names)
-    if name is not None:
-        return name, None
-    start, _, word = str(text).rpartition(":")
-    name = _find(start, names)
-    if name is None:
-        raise InputError(f"--columns has {role}={text}, but there is no such column. {choices(text, names)}")
-    units = UNITS_OF_ROLE.get(role)
-    if units is None:
-        raise InputError(f"--columns has {role}={text}, but only time, size and memory take a unit.")
-    unit = units.get(word.strip().lower())
-    if unit is None:
-        raise InputError(f'--columns gives {name} the unit "{word}". {choices(word, units)}')
-    return name, unit
-
-
-def _find(text: str, names: list[str]) -> str | None:
-    if text in names:
-        return text
-    matches = [name for name in names if folded(name) == folded(text)]
-    return matches[0] if len(matches) == 1 else None
+def _add(given: GivenRoles, role: str, text: str, names: list[str]) -> None:
+    """Give a role to the column in a text such as "Took" or "Took:ms"."""
+    of_role = given.roles.setdefault(role, [])
+    if not text:
+        return
+    has_unit = ":" in str(text) and folded(text) not in map(folded, names)
+    typed, word = text.rsplit(":", 1) if has_unit else (text, "")
+    name = match_name(typed, names)
+    if any(name in others for others in given.roles.values()):
+        raise InputError(f"It names {name} twice. A column has one role.")
+    if of_role and role not in ROLES_OF_SEVERAL_COLUMNS:
+        raise InputError(f"It gives the role {role} to {of_role[0]} and to {name}. Choose one.")
+    of_role.append(name)
+    if has_unit:
+        if role not in UNITS_OF_ROLE:
+            raise InputError(f"Only these take something after a colon: {', '.join(UNITS_OF_ROLE)}.")
+        units = UNITS_OF_ROLE[role]
+        given.units[name] = units[match_name(word, units, "order" if role == "date" else "unit")]

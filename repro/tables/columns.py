@@ -78,7 +78,7 @@ def standard_name(name: str) -> str:
         The package's spelling for a text, amount or price column, and otherwise the name unchanged.
     """
     normalised = folded(name)
-    if normalised in [*TEXT_COLUMNS, *AMOUNT_COLUMNS, PRICE]:
+    if normalised in [*TEXT_COLUMNS, *AMOUNT_COLUMNS, PRICE, "try_number"]:
         return normalised
     return name
 

@@ -1,30 +1,34 @@
 """`interpret`: the one step that settles what a table's columns mean.
 
-It gives the table the standard columns `status`, `job` and `runtime_s`, from whichever columns hold those
-facts. Everything later reads these three, and asks `meanings.py` for any other role.
+It gives the table one row for each run, and the standard columns `status`, `job` and `runtime_s` from whichever
+columns hold those facts. Everything later reads these three, and asks `meanings.py` for any other role.
 """
 
 import warnings
-from collections import Counter
 
 import pandas as pd
 
-from repro.errors import DataWarning, InputError
-from repro.tables import roles
+from repro.errors import DataWarning, InputError, option
+from repro.tables.cells import place, refuse_cells
 from repro.tables.column_option import Columns, given_roles
-from repro.tables.columns import STATUSES
+from repro.tables.dates import holds_dates
 from repro.tables.meanings import (
-    column_with,
+    NUMERIC_ROLES,
     columns_with,
+    dates_in,
+    free_columns,
+    holds_mostly_numbers,
+    is_amount,
+    is_profile,
     settle,
     settled_roles,
-    span_s,
-    start_and_end,
     unit_of,
+    were_added,
+    with_dates,
 )
-from repro.tables.outcomes import BLANK, TERMINATED, UNKNOWN, combined_status, read_outcomes
+from repro.tables.outcomes import with_status
 from repro.tables.quantities import SECONDS_PER_UNIT, is_time_unit
-from repro.tables.roles import Role
+from repro.tables.roles import KINDS_OF_ROLE, Role, header_of
 
 STANDARD_COLUMNS = {
     Role.STATUS: "status",
@@ -34,17 +38,15 @@ STANDARD_COLUMNS = {
     Role.NODES: "nodes",
     Role.MACHINE: "instance_type",
 }
-MAX_QUOTED_WORDS = 5
-USER_STACK_LEVEL = 4  # From the function that warns, past `interpret` and the public function that called it.
 
 
 def interpret(runs: pd.DataFrame, columns: Columns = None, nodes: str | None = None) -> pd.DataFrame:
     """Settle the roles of a table's columns. A second call changes nothing, unless it gives other roles.
 
-    A run whose outcome is a word that is not known is left out, with a `DataWarning`.
+    A step of a run, and a run whose outcome is a word that is not known, are left out with a `DataWarning`.
 
     Args:
-        runs: a table with one row for each run. It is not changed.
+        runs: a table with one row for each run, or a known export. It is not changed.
         columns: the roles that the user gave.
         nodes: short for the role "nodes" in `columns`.
 
@@ -52,28 +54,30 @@ def interpret(runs: pd.DataFrame, columns: Columns = None, nodes: str | None = N
         The table with the standard columns that it can have, and with its roles recorded.
 
     Raises:
-        InputError: if `columns` does not suit the table, or if no run has a known outcome.
+        InputError: if `columns` does not suit the table, a value does not suit its role, or no run has a known
+            outcome.
     """
     given = given_roles(columns, runs.columns)
     if nodes is not None and nodes in runs.columns:
         given.roles[Role.NODES.value] = [nodes]
-    _require_numbers(runs, given.roles)
     done = settled_roles(runs).keys() - given.roles.keys()
     runs = runs.copy(deep=False)
     settle(runs, given.roles, given.units)
+    _require_numbers(runs, given.roles)
 
-    if Role.JOB.value not in done:
-        runs = _with_job(runs)
+    for standard in ("run_id", "try_number"):
+        for name in header_of(runs).named(standard):
+            if standard not in runs:
+                runs[standard] = runs[name]
+    if Role.TIME.value not in done:
+        runs = _with_periods_joined(_without_steps(runs))
+    if Role.DATE.value not in done:
+        runs = with_dates(runs)
     if Role.TIME.value not in done:
         runs = _with_runtime(runs)
-    if Role.SIZE.value not in settled_roles(runs):
-        size = column_with(runs, Role.SIZE)
-        # Models see only names, so a role that only the values show is recorded.
-        if size and roles.feature_role(size) is not Role.SIZE:
-            settle(runs, {Role.SIZE.value: [size]})
-    if Role.STATUS.value in done:
-        return _with_status(runs, ["status"] if "status" in runs else [])
-    return _with_status(runs, _status_sources(runs))
+    if Role.JOB.value not in done:
+        runs = _with_job(runs)
+    return with_status(runs, is_done=Role.STATUS.value in done)
 
 
 def describe(runs: pd.DataFrame) -> str:
@@ -85,112 +89,173 @@ def describe(runs: pd.DataFrame) -> str:
     Returns:
         The roles as --columns takes them, such as "status=Result, time=Took:ms". It may be empty.
     """
-    settled = settled_roles(runs)
     parts = []
     for role, standard in STANDARD_COLUMNS.items():
-        if role in (Role.STATUS, Role.JOB, Role.TIME):
-            names = settled.get(role.value, [])
-        else:
+        names = settled_roles(runs).get(role.value, [])
+        if role in (Role.SIZE, Role.NODES, Role.MACHINE):
             names = columns_with(runs, role)[:1]
-        if names == [standard]:
-            continue
         if role is Role.TIME and len(names) > 1:
-            parts.append(f"time from {' to '.join(names)}")
-            continue
-        for name in names:
-            unit = unit_of(runs, name) if role in (Role.TIME, Role.SIZE) else None
-            parts.append(f"{role.value}={name}:{unit}" if unit else f"{role.value}={name}")
+            parts.append(f"time from {' and '.join(names)}")
+        elif names != [standard]:
+            for name in names:
+                unit = unit_of(runs, name)
+                parts.append(f"{role.value}={name}:{unit}" if unit else f"{role.value}={name}")
     return ", ".join(parts)
 
 
 def _require_numbers(runs: pd.DataFrame, given: dict[str, list[str]]) -> None:
-    for role in (Role.TIME, *roles.FEATURE_ROLES):
-        for name in given.get(role.value, []):
-            cells = runs[name].dropna()
-            not_numbers = cells[pd.to_numeric(cells, errors="coerce").isna()]
-            if len(not_numbers) or cells.dtype.kind in "mM":
-                example = (not_numbers if len(not_numbers) else cells).iloc[0]
-                raise InputError(
-                    f'{name} cannot be the {role.value}: it has "{example}", which is no number.'
-                )
+    """Refuse text in a column that was given a numeric role, or that would have one but for that text."""
+    texts = [name for name in free_columns(runs) if runs[name].dtype.kind == "O" and not is_profile(runs)]
+    for role in NUMERIC_ROLES:
+        names = given.get(role.value, [])
+        if role.value not in settled_roles(runs):
+            preferred = header_of(runs).named(*KINDS_OF_ROLE[role])[:1]
+            names = [name for name in preferred if name in texts and holds_mostly_numbers(runs[name])]
+        for name in names:
+            numbers = pd.to_numeric(runs[name], errors="coerce")
+            is_wrong = runs[name].notna() & (numbers.isna() | (runs[name].dtype.kind in "mM"))
+            refuse_cells(runs[name][is_wrong], f"which is no number, so it cannot be the {role.value}.")
+            runs[name] = numbers
 
 
-def _status_sources(runs: pd.DataFrame) -> list[str]:
-    sources = columns_with(runs, Role.STATUS)
-    is_given = Role.STATUS.value in settled_roles(runs)
-    if not is_given and not sources:
-        for name in runs.columns.drop_duplicates(keep=False):
-            if _may_tell_outcome(runs[name]):
-                warnings.warn(
-                    f"{name} has no word that is known as an outcome, so every run counts as succeeded. "
-                    f"If some did not, add a column status with these words: {', '.join(STATUSES)}.",
-                    DataWarning,
-                    stacklevel=USER_STACK_LEVEL,
-                )
-    if is_given and sources and "status" not in sources and _were_added(runs, "status", runs[sources[0]]):
-        return [*sources, "status"]
-    return sources
-
-
-def _may_tell_outcome(column: pd.Series) -> bool:
-    if column.dtype.kind in "iuf":
-        return roles.names_status(column.name) and set(column.dropna()) == {0, 1}
-    is_named = roles.names_status(column.name) or roles.names_error_text(column.name)
-    return is_named and bool(column.notna().any())
-
-
-def _with_status(runs: pd.DataFrame, sources: list[str]) -> pd.DataFrame:
-    if not sources:
-        has_none = settled_roles(runs).get(Role.STATUS.value) == []
-        return runs.drop(columns="status", errors="ignore") if has_none else runs
-    outcomes = [read_outcomes(runs[name]) for name in sources]
-    # In our own column a blank is a success. So it is in a column that only ever marks failures.
-    blank_is_unfinished = [
-        name != "status" and not {"succeeded", "finished"}.isdisjoint(column)
-        for name, column in zip(sources, outcomes, strict=True)
-    ]
-    by_run = list(zip(*outcomes, strict=True))
-    status_of = {each: combined_status(each, blank_is_unfinished) for each in set(by_run)}
-    status = pd.Series([status_of[each] for each in by_run], index=runs.index, dtype=str)
-
-    is_unknown = (status == UNKNOWN).to_numpy()
-    if is_unknown.any():
-        _report_unknown_words(runs[is_unknown], sources, len(runs))
-    runs = runs.assign(status=status.mask(status == BLANK).array)
-    if sources != ["status"]:
-        settle(runs, {Role.STATUS.value: sources})
-    return runs[~is_unknown] if is_unknown.any() else runs
-
-
-def _report_unknown_words(unknown: pd.DataFrame, sources: list[str], run_count: int) -> None:
-    words: Counter[str] = Counter()
-    for name in sources:
-        for cell, outcome in zip(unknown[name], read_outcomes(unknown[name]), strict=True):
-            if outcome in (UNKNOWN, TERMINATED):
-                words[f'{name} is "{cell}"'] += 1
-    listed = " or ".join(word for word, _ in words.most_common(MAX_QUOTED_WORDS))
-    advice = (
-        f"Write one of these in its place: {', '.join(STATUSES)}. "
-        "Or name the right column, as in --columns status=Result, or none with --columns status="
-    )
-    if len(unknown) == run_count:
-        raise InputError(f"No run has a known outcome: {listed}. {advice}")
+def _without_steps(runs: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the rows that an export has for the parts of a run, such as Slurm's 123.batch."""
+    header = header_of(runs)
+    is_step = pd.Series(False, runs.index)
+    for known, pattern in header.export.steps.items():
+        for name in header.find(known):
+            is_step |= runs[name].map(_as_name).astype(str).str.fullmatch(pattern)
+    if not is_step.any() or is_step.all():
+        return runs
     warnings.warn(
-        f"Left out {len(unknown)} of {run_count} runs, whose outcome is not known: {listed}. {advice}",
+        f"{place(runs[is_step])}: {is_step.sum()} rows such as this are steps of a run, and are left out. "
+        "`sacct -X` lists only the runs.",
         DataWarning,
-        stacklevel=USER_STACK_LEVEL + 1,
+        stacklevel=4,
     )
+    return runs[~is_step]
+
+
+def _with_periods_joined(runs: pd.DataFrame) -> pd.DataFrame:
+    """Make one row of those that an export has for each hour of a run. A row with a result is a try's last."""
+    header = header_of(runs)
+    if not header.export.periods_of:
+        return runs
+    (start, _) = header.find(*header.export.time_from[0])
+    runs = runs.assign(**{start: dates_in(runs, start)}).sort_values(start)
+    run = runs[header.find(header.export.periods_of)[0]]
+    has_result = runs[header.named("status", "cause")].notna().any(axis="columns")
+    earlier_tries = has_result.groupby(run).cumsum() - has_result
+    periods = runs.groupby([run, earlier_tries], dropna=False)
+    sums = {name: periods[name].transform("sum") for name in columns_with(runs, Role.TIME)}
+    runs = runs.assign(**sums, **{start: periods[start].transform("min")})
+    return runs[periods.cumcount(ascending=False) == 0]
+
+
+def _with_runtime(runs: pd.DataFrame) -> pd.DataFrame:
+    """Give each run its seconds, from the first source that has them."""
+    seconds = pd.Series(float("nan"), runs.index)
+    used: list[str] = []
+    for names in time_sources(runs):
+        if seconds.isna().any():
+            times = _seconds(runs, names)
+            is_new = seconds.isna() & (times > 0)
+            seconds = seconds.mask(is_new, times.round(9))
+            used += names if is_new.any() else []
+    if not used:
+        return runs
+    runs = _with_standard_column(runs, Role.TIME, used, seconds)
+    settle(runs, units={"runtime_s": "s"})
+    return runs
+
+
+def time_sources(runs: pd.DataFrame) -> list[list[str]]:
+    """List where a table has its running times: each a start and an end, or lengths of time to be added up.
+
+    Raises:
+        InputError: if the user gave a time whose unit is unknown, and `runtime_s` would be taken in its place.
+    """
+    times = [[name] for name in columns_with(runs, Role.TIME) if _is_length(runs, name)]
+    given = settled_roles(runs).get(Role.TIME.value)
+    if given is not None:
+        if given and not times and "runtime_s" in runs:
+            answer = option("columns", f"time={given[0]}:s")
+            raise InputError(f"Nothing shows the unit of {given[0]}. Give it, as in {answer}")
+        return times
+    if "runtime_s" in runs and runs[["runtime_s"]].notna().all(axis=None):
+        return []
+    header = header_of(runs)
+    listed = [header.find(*names) for names in header.export.time_from if header.find(names[0])]
+    listed = [names for names in listed if _is_length(runs, names[0]) or _is_span(runs, names)]
+    span = header.named("start")[:1] + header.named("end")[:1]
+    return listed or times[:1] or ([span] if _is_span(runs, span) else [])
+
+
+def _is_length(runs: pd.DataFrame, name: str) -> bool:
+    return is_amount(runs[name]) and is_time_unit(unit_of(runs, name))
+
+
+def _is_span(runs: pd.DataFrame, names: list[str]) -> bool:
+    return len(names) == 2 and all(holds_dates(runs[name], is_named=True) for name in names)
+
+
+def _seconds(runs: pd.DataFrame, names: list[str]) -> pd.Series:
+    """The seconds that one of `time_sources` gives. Two days with no time of day give none."""
+    if _is_span(runs, names):
+        start, end = (dates_in(runs, name) for name in names)
+        moments = pd.concat([start, end]).dropna()
+        return (end - start).dt.total_seconds() * (moments != moments.dt.normalize()).any()
+    lengths = (runs[name].astype(float) * SECONDS_PER_UNIT[str(unit_of(runs, name))] for name in names)
+    return sum(length.fillna(0) for length in lengths)
 
 
 def _with_job(runs: pd.DataFrame) -> pd.DataFrame:
-    sources = columns_with(runs, Role.JOB)
+    given = settled_roles(runs).get(Role.JOB.value)
+    sources = _job_sources(runs) if given is None else given
     if not sources:
-        return runs.drop(columns="job", errors="ignore") if Role.JOB.value in settled_roles(runs) else runs
-    parts = [runs[name].map(_as_name, na_action="ignore").astype(object) for name in sources]
-    job = parts[0]
-    for part in parts[1:]:
-        job = (job + "/" + part).fillna(job)
+        return runs if given is None else runs.drop(columns="job", errors="ignore")
+    job, *tasks = [runs[name].map(_as_name, na_action="ignore").astype(object) for name in sources]
+    export = header_of(runs).export
+    if export.cut_job and given is None:
+        refuse_cells(
+            job[job.str.fullmatch(export.cut_job, na=False)],
+            "which is cut short, and may stand for several jobs. Export the whole names, as `sacct -P` does. "
+            f"If each such name is one job, give {option('columns', f'job={job.name}')}",
+        )
+    job = job.str.replace(export.job_tag, "", regex=True)
+    for task in tasks:
+        job = (job + "/" + task).fillna(job)
     return _with_standard_column(runs, Role.JOB, sources, job)
+
+
+def _job_sources(runs: pd.DataFrame) -> list[str]:
+    """The columns with the job's name and, if they vary, the tasks within it. `job` itself is left to the caller."""
+    header = header_of(runs)
+    if (
+        header.export.parameters
+    ):  # A command holds its parameters, so it is another job only if those are the same.
+        parameters = runs.filter(regex=header.export.parameters)
+        if not parameters.empty and not parameters.duplicated().any():
+            return []
+    free = [name for name in free_columns(runs) if name != "job"]
+
+    def repeating(kind: str) -> list[str]:
+        return [
+            name for name in header.named(kind) if name in free and runs[name].dropna().duplicated().any()
+        ]
+
+    ids = repeating("job_id")
+    jobs = [
+        name
+        for name in header.named("job") + repeating("label")
+        if name in free and not is_amount(runs[name])
+    ]
+    jobs += ids
+    # Databricks calls the runs of every unnamed job "Untitled". In Slurm, which has no run_id, a job's id is a run's.
+    if ids and "run_id" in runs and runs[jobs[0]].nunique() == 1 < runs[ids[0]].nunique():
+        jobs = ids
+    found = jobs[:1] + [name for name in repeating("task") if not is_amount(runs[name])][:1]
+    return [name for name in found if runs[name].nunique() > 1] or found[:1]
 
 
 def _as_name(value: object) -> str:
@@ -198,42 +263,15 @@ def _as_name(value: object) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
-def _with_runtime(runs: pd.DataFrame) -> pd.DataFrame:
-    is_given = Role.TIME.value in settled_roles(runs)
-    name = column_with(runs, Role.TIME)
-    unit = unit_of(runs, name) if name else None
-    if name and unit and is_time_unit(unit):
-        seconds = pd.to_numeric(runs[name]).astype(float) * SECONDS_PER_UNIT[unit]
-        runs = _with_standard_column(runs, Role.TIME, [name], seconds.where(seconds > 0).round(9))
-        if name == "runtime_s":
-            settle(runs, units={name: "s"})
-        return runs
-    if is_given:
-        if name and "runtime_s" in runs:
-            raise InputError(f"Nothing shows the unit of {name}. Give it, as in --columns time={name}:s")
-        return runs
-    span = span_s(runs)
-    if span is None:
-        return runs
-    return _with_standard_column(runs, Role.TIME, list(start_and_end(runs) or ()), span.where(span > 0))
-
-
 def _with_standard_column(
     runs: pd.DataFrame, role: Role, sources: list[str], values: pd.Series
 ) -> pd.DataFrame:
     """Put values in a role's standard column. One that the table has already yields only to the user's word."""
     standard = STANDARD_COLUMNS[role]
-    if _were_added(runs, standard, values):
+    if were_added(runs, standard, values):
         values = values.where(values.notna(), runs[standard].array)
     elif standard in runs and role.value not in settled_roles(runs):
         return runs
     runs = runs.assign(**{standard: values.array})
     settle(runs, {role.value: sources})
     return runs
-
-
-def _were_added(runs: pd.DataFrame, standard: str, values: pd.Series) -> bool:
-    """Whether a standard column is filled in only where the values are not, as when we add runs to an export."""
-    if list(runs.columns).count(standard) != 1:
-        return False
-    return not (runs[standard].notna().to_numpy() & values.notna().to_numpy()).any()

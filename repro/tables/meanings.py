@@ -4,24 +4,55 @@ What the user said comes first. Otherwise a column needs both the name (see `rol
 role. What is settled travels with the table in `DataFrame.attrs`, which pandas keeps when rows are selected.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+import re
+import warnings
+from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
 
-from repro.tables import roles
-from repro.tables.columns import NEVER_FEATURES, STATUSES, USUAL_FEATURES
-from repro.tables.dates import as_dates, as_known_dates, holds_dates, may_hold_dates
-from repro.tables.outcomes import BLANK, FINISHED, OUTCOME_OF_WORD, UNKNOWN, VAGUE_WORDS, as_word, outcome_of
-from repro.tables.quantities import SECONDS_PER_UNIT, is_size_unit, is_time_unit
-from repro.tables.roles import Role
+from repro.errors import DataWarning
+from repro.tables.cells import place
+from repro.tables.columns import NEVER_FEATURES, TEXT_COLUMNS
+from repro.tables.dates import ORDERS, holds_dates, iso_dates, read_dates
+from repro.tables.quantities import is_time_unit
+from repro.tables.roles import FEATURE_ROLES, KINDS_OF_ROLE, TIME_KINDS, Role, header_of, unit_in_name
 
 ROLES_KEY = "repro_roles"
 UNITS_KEY = "repro_units"
-# A time is in the unit that makes it the span from start to end, within this factor. Queues lengthen the span.
-MAX_SPAN_FACTOR = 3
-MAX_OUTCOME_WORDS = 30  # A column with more distinct values does not hold outcomes.
+NUMERIC_ROLES = (Role.TIME, *FEATURE_ROLES)
+# Columns of these kinds say which run it was, when, or what came of it.
+NOT_SETTINGS = (
+    "other",
+    "result",
+    "text",
+    "run_id",
+    "try_number",
+    "job_id",
+    "error_text",
+    "start",
+    "date",
+    "end",
+    *TIME_KINDS,
+)
+# A few days that are years from the others are slips, or stand for no date, as 1970-01-01 does.
+MAX_YEARS_FROM_OTHERS = 5
+MAX_STRAY_DAYS = 3
+
+
+def is_amount(column: pd.Series) -> bool:
+    """Tell whether a column's type is integer or float, as opposed to categories. Booleans are categories."""
+    return column.dtype.kind in "iuf"
+
+
+def holds_mostly_numbers(column: pd.Series) -> bool:
+    """Tell whether most distinct values of a column of text or objects are numbers, so that the rest are mistakes."""
+    kind = pd.api.types.infer_dtype(column)
+    if column.dtype.kind in "mM" or kind == "boolean":
+        return False
+    is_number = pd.to_numeric(column.drop_duplicates(), errors="coerce").notna()
+    if is_number.sum() <= 1 and kind not in ("integer", "floating"):
+        return False  # A single "0" among names is a name.
+    return bool(is_number.mean() >= 1 / 2)
 
 
 def settled_roles(runs: pd.DataFrame) -> dict[str, list[str]]:
@@ -39,23 +70,34 @@ def settle(
             runs.attrs = {**runs.attrs, key: {**runs.attrs.get(key, {}), **new}}
 
 
+def free_columns(runs: pd.DataFrame) -> list[str]:
+    """List the columns that may get a role: they have none yet, some value, and a name of their own."""
+    taken = {name for names in settled_roles(runs).values() for name in names}
+    is_free = ~runs.columns.duplicated(keep=False) & ~runs.columns.isin(taken) & runs.notna().any().to_numpy()
+    return list(runs.columns[is_free])
+
+
 def columns_with(runs: pd.DataFrame, role: Role) -> list[str]:
     """List the columns that have a role, the surest first.
 
     Args:
-        runs: a table.
+        runs: a table. For the status and the job, it must have been through `interpret`.
         role: any role but OTHER.
 
     Returns:
-        The names. The job may take several columns together, and so may the status.
+        The names. The job may take several columns together, and so may the status and the time.
     """
     settled = settled_roles(runs)
     if role.value in settled:
         return settled[role.value]
-    taken = {name for names in settled.values() for name in names}
-    is_free = ~runs.columns.duplicated(keep=False) & ~runs.columns.isin(taken)
-    names = [name for name in runs.columns[is_free] if runs[name].notna().any()]
-    return _FINDERS[role](runs, names)
+    free = free_columns(runs)
+    named = [name for name in header_of(runs).named(*KINDS_OF_ROLE[role]) if name in free]
+    if role is Role.DATE:
+        names = dict.fromkeys(named + [name for name in free if name not in TEXT_COLUMNS])
+        return [name for name in names if holds_dates(runs[name], is_named=name in named)]
+    return [
+        name for name in named if name != "runtime_s" and is_amount(runs[name]) == (role in NUMERIC_ROLES)
+    ]
 
 
 def column_with(runs: pd.DataFrame, role: Role) -> str | None:
@@ -67,7 +109,7 @@ def column_of_machine_count(runs: pd.DataFrame) -> str | None:
     """Name the column that a node's price is multiplied by. Executors are that only if the user says so."""
     name = column_with(runs, Role.NODES)
     is_settled = Role.NODES.value in settled_roles(runs)
-    return None if name and roles.names_executors(name) and not is_settled else name
+    return None if name in header_of(runs).named("executors") and not is_settled else name
 
 
 def unit_of(runs: pd.DataFrame, name: str) -> str | None:
@@ -78,39 +120,17 @@ def unit_of(runs: pd.DataFrame, name: str) -> str | None:
         name: one of its columns.
 
     Returns:
-        The unit that the user gave, or else that of its cells, or else that of its name. A running time with
-        none of these gets the unit that fits the runs' start and end, or else its scheduler's. None if unknown.
+        The unit that the user gave, or else that of its cells, its export or its name. None if it is unknown.
     """
-    unit = runs.attrs.get(UNITS_KEY, {}).get(name) or roles.unit_in_name(name)
-    if unit or not is_running_time(runs, name) or not _is_numeric(runs[name]):
-        return unit
-    return _unit_from_span(runs, name) or roles.scheduler_unit(name, runs.columns)
+    unit = runs.attrs.get(UNITS_KEY, {}).get(name) or header_of(runs).units.get(name)
+    as_maximum = re.sub(r"(?<=[mM])in(?=\W*$)", "ax", str(name))
+    is_minimum = as_maximum != name and as_maximum in runs  # as time_min is beside time_max
+    return unit or (None if is_minimum else unit_in_name(name))
 
 
 def is_running_time(runs: pd.DataFrame, name: str) -> bool:
     """Tell whether a column is named as the time of a whole run, or is settled to be that."""
-    return name in settled_roles(runs).get(Role.TIME.value, ()) or roles.running_time_rank(name) is not None
-
-
-def start_and_end(runs: pd.DataFrame) -> tuple[str, str] | None:
-    """Name the columns with the dates on which each run started and ended, if the table has both."""
-    starts = [name for name in runs if roles.names_start(name)]
-    ends = [name for name in runs if roles.names_end(name)]
-    if len(starts) == len(ends) == 1 and all(as_dates(runs[name]) is not None for name in starts + ends):
-        return starts[0], ends[0]
-    return None
-
-
-def span_s(runs: pd.DataFrame) -> pd.Series | None:
-    """Give the seconds from each run's start to its end, if the table has both."""
-    names = start_and_end(runs)
-    if names is None:
-        return None
-    start, end = (as_dates(runs[name]) for name in names)
-    assert start is not None and end is not None
-    has_time_of_day = (start != start.dt.normalize())[start.notna()].any()
-    has_time_of_day |= (end != end.dt.normalize())[end.notna()].any()
-    return (end - start).dt.total_seconds() if has_time_of_day else None
+    return name in [*settled_roles(runs).get(Role.TIME.value, ()), *header_of(runs).named("time")]
 
 
 def job_like_columns(runs: pd.DataFrame) -> list[str]:
@@ -122,162 +142,83 @@ def job_like_columns(runs: pd.DataFrame) -> list[str]:
 def may_be_setting(runs: pd.DataFrame) -> list[str]:
     """List the columns that may describe how a run was set up, as opposed to its identity, date or results."""
     settled = settled_roles(runs)
-    chosen = {name for role in (*roles.FEATURE_ROLES, Role.MACHINE) for name in settled.get(role.value, ())}
-    other = {*NEVER_FEATURES, *columns_with(runs, Role.DATE), *settled.get(Role.STATUS.value, ())}
-    other |= set(settled.get(Role.TIME.value, ()))
-
-    def is_other(name: str) -> bool:
-        is_time = roles.running_time_rank(name) in (0, 1, 3)
-        return name in other or is_time or roles.names_usage(name) or roles.names_identifier(name)
-
-    return [name for name in runs if name in chosen or not is_other(name)]
+    chosen = {name for role in (*FEATURE_ROLES, Role.MACHINE) for name in settled.get(role.value, ())}
+    other = {*NEVER_FEATURES, *columns_with(runs, Role.DATE)}
+    other.update(settled.get(Role.STATUS.value, ()), settled.get(Role.TIME.value, ()))
+    if not is_profile(runs):  # There, a column such as timeout_ms was in the grid.
+        other.update(header_of(runs).named(*NOT_SETTINGS))
+        other.update(name for name in runs if is_time_unit(unit_of(runs, name)))
+    return [name for name in runs if name in chosen or name not in other]
 
 
-def _status_columns(runs: pd.DataFrame, names: list[str]) -> list[str]:
-    found = [name for name in names if name == "status" or _is_named_outcome(runs[name])]
-    others = [name for name in names if name not in (*found, *NEVER_FEATURES)]
-    # Beside our own word for each run, another column may well be a setting, such as mode=ok,fail.
-    if "status" in found and runs["status"].isin(STATUSES).all():
-        others = [name for name in others if roles.may_name_status(name) and "ran_on" not in runs]
-    return found + [name for name in others if _shows_failures(runs[name])]
+def is_profile(runs: pd.DataFrame) -> bool:
+    """Tell whether `repro profile` or `submit` wrote a table, so that its own columns are settings of any form."""
+    return "ran_on" in runs and bool(runs["ran_on"].notna().all())
 
 
-def _is_named_outcome(column: pd.Series) -> bool:
-    name = column.name
-    is_code = roles.names_exit_code(name) or roles.names_termination_code(name)
-    if not (is_code or roles.names_status(name) or roles.flag_words(name)):
+def were_added(runs: pd.DataFrame, standard: str, values: pd.Series) -> bool:
+    """Tell whether a standard column is filled in only where the values are not, as when we add runs to an export."""
+    if list(runs.columns).count(standard) != 1:
         return False
-    cells = column.dropna().unique()
-    outcomes = {outcome_of(name, cell) for cell in cells} - {BLANK}
-    if roles.flag_words(name):
-        is_count = _is_numeric(column) and UNKNOWN in outcomes  # A column "failed" may count tasks.
-        return bool(outcomes - {UNKNOWN}) and not is_count
-    has_truth_values = {as_word(cell) for cell in cells} <= {"true", "false"}
-    return has_truth_values or any(
-        outcome_of(name, cell) not in (UNKNOWN, BLANK) and as_word(cell) not in VAGUE_WORDS for cell in cells
+    return not (runs[standard].notna().to_numpy() & values.notna().to_numpy()).any()
+
+
+def run_dates(runs: pd.DataFrame) -> pd.Series | None:
+    """Give each run's date: its start, if the table has that.
+
+    Args:
+        runs: a table. After `interpret`, any of its rows have the dates that they have in the whole table.
+
+    Returns:
+        Timestamps in UTC with no zone, named after their column. None if the table has no column of dates.
+
+    Raises:
+        InputError: if a date cannot be read, or the dates do not show the order of day, month and year.
+    """
+    if Role.DATE.value not in settled_roles(runs):
+        runs = with_dates(runs)
+    names = settled_roles(runs).get(Role.DATE.value)
+    return dates_in(runs, names[0]) if names else None
+
+
+def dates_in(runs: pd.DataFrame, name: str) -> pd.Series:
+    """Read one column as dates. An order that the user gave for any column holds for all."""
+    orders = [unit for unit in runs.attrs.get(UNITS_KEY, {}).values() if unit in ORDERS]
+    return read_dates(runs[name], *orders[:1])
+
+
+def with_dates(runs: pd.DataFrame) -> pd.DataFrame:
+    """Read each run's date into the table's first column of dates, and settle that role."""
+    names = columns_with(runs, Role.DATE)
+    if not names:
+        return runs
+    first, *others = names
+    dates = dates_in(runs, first)
+    # A run that never started has no start. And the runs that we add to a table have only `started_at`.
+    for name in others:
+        if (dates.isna() & runs[name].notna()).any():
+            dates = dates.where(dates.notna(), dates_in(runs, name))
+    dates = _without_strays(dates)
+    runs = runs.copy(deep=False)
+    if first != "started_at" or not dates.equals(
+        iso_dates(runs[first])
+    ):  # Our own column stays as we write it.
+        runs[first] = dates.array
+    settle(runs, {Role.DATE.value: names})
+    return runs
+
+
+def _without_strays(dates: pd.Series) -> pd.Series:
+    """Blank the few dates that are years away from the others, with a warning."""
+    middle = dates.quantile(0.5, interpolation="higher")
+    is_far = (dates - middle).abs().dt.days > 365 * MAX_YEARS_FROM_OTHERS
+    strays = dates[is_far]
+    if not 0 < strays.dt.date.nunique() <= MAX_STRAY_DAYS:
+        return dates
+    warnings.warn(
+        f"{place(strays)}: {dates.name} is {strays.iloc[0].date()}, which is over {MAX_YEARS_FROM_OTHERS} years "
+        f"from most of the others. Such a date is taken as blank, in {len(strays)} of {len(dates)} runs.",
+        DataWarning,
+        stacklevel=5,
     )
-
-
-def _shows_failures(column: pd.Series) -> bool:
-    """Whether the words of a column show that it holds outcomes, though its name is not known."""
-    if _is_numeric(column) or column.nunique() > MAX_OUTCOME_WORDS or roles.names_other_outcome(column.name):
-        return False
-    words = {as_word(cell) for cell in column.dropna().unique()} - {""}
-    known = {word for word in words - VAGUE_WORDS if word in OUTCOME_OF_WORD}
-    outcomes = {OUTCOME_OF_WORD[word] for word in known}
-    if outcomes.isdisjoint({"failed", "killed"}):
-        return False
-    if roles.may_name_status(column.name):
-        return True
-    marks_only_failures = known == words and column.isna().any()
-    return marks_only_failures or (
-        not outcomes.isdisjoint({"succeeded", FINISHED}) and len(known) > len(words) / 2
-    )
-
-
-def _job_columns(runs: pd.DataFrame, names: list[str]) -> list[str]:
-    """The job's name and, if they vary, the tasks within it. `job` itself is left to the caller."""
-    texts = [name for name in names if name != "job" and not _is_numeric(runs[name])]
-    jobs = _ranked(texts, roles.job_rank)
-    jobs += [name for name in texts if roles.names_label(name) and _repeats(runs[name])]
-    ids = [name for name in names if roles.names_job_id(name) and _repeats(runs[name])]
-    jobs += ids
-    # Databricks calls the runs of every unnamed job "Untitled". In Slurm, which has no run_id, a job's id is a run's.
-    if ids and runs[jobs[0]].nunique() == 1 < runs[ids[0]].nunique() and any(map(roles.names_run_id, names)):
-        jobs = ids
-    tasks = [name for name in texts if roles.names_task(name) and _repeats(runs[name])]
-    found = jobs[:1] + tasks[:1]
-    return [name for name in found if runs[name].nunique() > 1] or found[:1]
-
-
-def _time_columns(runs: pd.DataFrame, names: list[str]) -> list[str]:
-    """Numeric columns of running time. Databricks fills in only one of its several, so the fullest is first."""
-    numeric = [name for name in names if name != "runtime_s" and _is_numeric(runs[name])]
-    times = [name for name in _ranked(numeric, roles.running_time_rank) if as_dates(runs[name]) is None]
-    if times:
-        return sorted(times, key=lambda name: -(runs[name] > 0).sum())
-    with_durations = [
-        name for name in _with_cell_units(runs, numeric, is_time_unit) if not roles.names_time(name)
-    ]
-    with_durations = [name for name in with_durations if roles.may_be_running_time(name)]
-    return with_durations if len(with_durations) == 1 and "runtime_s" not in runs else []
-
-
-def _feature_columns(role: Role, runs: pd.DataFrame, names: list[str]) -> list[str]:
-    """Numeric columns of a role: the standard one first, and then those with the fewest blanks."""
-    numeric = [name for name in names if _is_numeric(runs[name]) and name not in NEVER_FEATURES]
-    found = [name for name in numeric if roles.feature_role(name) is role]
-    if role is Role.SIZE and not found:
-        in_bytes = [
-            name for name in _with_cell_units(runs, numeric, is_size_unit) if roles.may_be_input_size(name)
-        ]
-        return in_bytes if len(in_bytes) == 1 else []
-
-    def doubt(name: str) -> tuple[bool, bool, int]:
-        return name not in USUAL_FEATURES, roles.names_stand_in_for_nodes(name), runs[name].isna().sum()
-
-    return sorted(found, key=doubt)
-
-
-def _machine_columns(runs: pd.DataFrame, names: list[str]) -> list[str]:
-    found = [name for name in names if roles.names_machine(name) and not _is_numeric(runs[name])]
-    return sorted(found, key=lambda name: name != "instance_type")
-
-
-def _date_columns(runs: pd.DataFrame, names: list[str]) -> list[str]:
-    def is_date(column: pd.Series) -> bool:
-        if _is_numeric(column):
-            is_named = roles.names_moment(column.name) or roles.names_time(column.name)
-            return roles.names_date(column.name) or (is_named and as_dates(column) is not None)
-        return holds_dates(column) or (roles.names_moment(column.name) and may_hold_dates(column))
-
-    def is_date_in_short_form(column: pd.Series) -> bool:
-        is_named = roles.names_date(column.name) or roles.names_start(column.name)
-        return is_named and as_known_dates(column) is not None
-
-    return [name for name in names if is_date(runs[name]) or is_date_in_short_form(runs[name])]
-
-
-_FINDERS: dict[Role, Callable[[pd.DataFrame, list[str]], list[str]]] = {
-    Role.STATUS: _status_columns,
-    Role.JOB: _job_columns,
-    Role.TIME: _time_columns,
-    Role.MACHINE: _machine_columns,
-    Role.DATE: _date_columns,
-    **{role: partial(_feature_columns, role) for role in roles.FEATURE_ROLES},
-}
-
-
-def _unit_from_span(runs: pd.DataFrame, name: str) -> str | None:
-    span = span_s(runs)
-    if span is None:
-        return None
-    times = runs[name].to_numpy(dtype=float, na_value=np.nan)
-    is_measured = (span.to_numpy() > 0) & (times > 0)
-    if not is_measured.any():
-        return None
-    seconds_per_unit = np.median(span.to_numpy()[is_measured] / times[is_measured])
-    for unit, seconds in SECONDS_PER_UNIT.items():
-        if 1 / MAX_SPAN_FACTOR < seconds_per_unit / seconds < MAX_SPAN_FACTOR:
-            return unit
-    return None
-
-
-def _ranked(names: Iterable[str], rank: Callable[[str], int | None]) -> list[str]:
-    """The names that have a rank, the lowest first."""
-    return sorted((name for name in names if rank(name) is not None), key=lambda name: rank(name) or 0)
-
-
-def _with_cell_units(
-    runs: pd.DataFrame, names: list[str], is_kind: Callable[[str | None], bool]
-) -> list[str]:
-    units = runs.attrs.get(UNITS_KEY, {})
-    return [name for name in names if is_kind(units.get(name))]
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    return column.dtype.kind in "iuf"
-
-
-def _repeats(column: pd.Series) -> bool:
-    return column.nunique() < column.count()
+    return dates.mask(is_far)

@@ -1,24 +1,21 @@
-"""Keep the sizes that release 1.0.0 took from Spark's logs apart from real ones.
+"""The one migration of stored tables: release 1.0.0 put the bytes that Spark's tasks read in `input_bytes`.
 
-Its `input_bytes` was the bytes that the tasks read, which may be many times the input's size, or a small part
-of it. Later releases put those in `spark_bytes_read`. A Spark run is an old one if it has no value in a column
-that they added.
+Those may be many times the input's size, or a small part of it. Later releases put them in `spark_bytes_read`.
 """
 
-import re
 import warnings
 
 import pandas as pd
 
 from repro.errors import DataWarning
 
-SPARK_RUN_ID = re.compile(r"(?:app-\d+-|application_\d+_|local-)\d[\d_]*|spark-[\w-]+")
+SPARK_RUN_ID = r"(?:app-\d+-|application_\d+_|local-)\d[\d_]*|spark-[\w-]+"
 IMPORTED_COLUMNS = {"cpu_s", "cpu_cycles", "mappers", "reducers"}  # an imported table has them, even blank
-NEWER_COLUMNS = ["spark_bytes_read", "failed_jobs", "estimated", "yarn_vcore_s"]
+NEWER_COLUMNS = ["spark_bytes_read", "failed_jobs", "estimated", "yarn_vcore_s"]  # 1.0.0 wrote none of them
 HOW_TO_RENEW = "To renew them, delete their rows and import their logs again"
 
 
-def has_old_size(runs: pd.DataFrame, real_size: int) -> pd.Series:
+def has_old_size(runs: pd.DataFrame, real_size: int | None = None) -> pd.Series:
     """Find the runs whose `input_bytes` is, or may be, the bytes that Spark read.
 
     Args:
@@ -28,13 +25,23 @@ def has_old_size(runs: pd.DataFrame, real_size: int) -> pd.Series:
     Returns:
         True or False for each run.
     """
-    runs = _with_needed_columns(runs)
-    return _is_old_import(runs) | _is_old_launch(runs, real_size)
+    table = runs.reindex(columns=["input_bytes", "executors", "predicted_s"])
+    texts = runs.reindex(columns=["run_id", "job", "status", "ran_on"]).astype("string").fillna("")
+    is_newer = runs.reindex(columns=NEWER_COLUMNS).notna().any(axis="columns")
 
+    # A user's own table may show one sign of an import, but hardly two.
+    signs = texts["run_id"].str.fullmatch(SPARK_RUN_ID).astype(int) + table["executors"].notna()
+    was_imported = (signs + IMPORTED_COLUMNS.issubset(runs) >= 2) & (texts["ran_on"] == "")
 
-def is_old_import(runs: pd.DataFrame) -> pd.Series:
-    """Find the runs that release 1.0.0 imported from Spark's logs with an `input_bytes`."""
-    return _is_old_import(_with_needed_columns(runs))
+    # `profile` and `submit` stored a real size only if they were given --input, which the row does not say. A job
+    # is taken to have been given it if it has runs on samples, or a size that is known to be real.
+    was_launched = texts["ran_on"].str.startswith("spark") & (texts["status"] == "succeeded") & ~is_newer
+    is_sample = texts["run_id"].str.startswith("submit-") & table["predicted_s"].isna()
+    is_real = is_sample | table["input_bytes"].isin(
+        [*table["input_bytes"][is_newer].dropna(), real_size or 0]
+    )
+    had_no_input = was_launched & ~texts["job"].isin(texts["job"][was_launched & is_real])
+    return ((was_imported | had_no_input) & table["input_bytes"].notna() & ~is_newer).astype(bool)
 
 
 def separate_old_sizes(runs: pd.DataFrame, source: object) -> pd.DataFrame:
@@ -42,82 +49,25 @@ def separate_old_sizes(runs: pd.DataFrame, source: object) -> pd.DataFrame:
 
     Args:
         runs: a runs table.
-        source: its name, for the warnings.
+        source: its name, for the warning.
 
     Returns:
         The table. It is unchanged if no job has both kinds of size.
     """
-    if "input_bytes" not in runs:
-        return runs
-    table = _with_needed_columns(runs)
-    is_import = _is_old_import(table)
-    is_old = is_import | _is_old_launch(table, real_size=None)
-    jobs = table["job"]
-    is_mixed = is_old & jobs.isin(jobs[runs["input_bytes"].notna() & ~is_old])
-    kept_count = (is_import & ~is_mixed).sum()
-    if kept_count:
+    table = runs.reindex(columns=["job", "input_bytes", "spark_bytes_read", "ran_on"])
+    sizes = table["input_bytes"]
+    is_old = has_old_size(runs)
+    is_mixed = is_old & table["job"].isin(table["job"][sizes.notna() & ~is_old])
+    count = (is_mixed | (is_old & table["ran_on"].isna())).sum()
+    if count:
         warnings.warn(
-            f"In {source}, the input_bytes of {kept_count} Spark runs is from release 1.0.0. It is the bytes that "
-            f"their tasks read, so do not compare it with the size of a file. {HOW_TO_RENEW}.",
+            f"In {source}, the input_bytes of {count} Spark runs is from release 1.0.0. It is the bytes that their "
+            f"tasks read, so it is taken as spark_bytes_read in a job that has real sizes too. {HOW_TO_RENEW}.",
             DataWarning,
             stacklevel=3,
         )
     if not is_mixed.any():
         return runs
-    warnings.warn(
-        f"In {source}, the input_bytes of {is_mixed.sum()} Spark runs is from release 1.0.0, and is taken as "
-        f"spark_bytes_read, since the job's other runs have real sizes. {HOW_TO_RENEW}.",
-        DataWarning,
-        stacklevel=3,
-    )
     return runs.assign(
-        input_bytes=runs["input_bytes"].mask(is_mixed),
-        spark_bytes_read=runs["input_bytes"].where(is_mixed, runs.get("spark_bytes_read")),
+        input_bytes=sizes.mask(is_mixed), spark_bytes_read=sizes.where(is_mixed, table["spark_bytes_read"])
     )
-
-
-def _with_needed_columns(runs: pd.DataFrame) -> pd.DataFrame:
-    names = [
-        "run_id",
-        "job",
-        "status",
-        "ran_on",
-        "input_bytes",
-        "executors",
-        "predicted_s",
-    ]
-    table = runs.reindex(columns=names)
-    for name in ("run_id", "job", "ran_on"):
-        table[name] = _as_text(table[name])
-    return table.assign(
-        is_imported_table=IMPORTED_COLUMNS.issubset(runs.columns),
-        is_newer=runs.reindex(columns=NEWER_COLUMNS).notna().any(axis="columns"),
-    )
-
-
-def _as_text(column: pd.Series) -> pd.Series:
-    return column.astype(str).where(column.notna(), "")
-
-
-def _is_old_import(runs: pd.DataFrame) -> pd.Series:
-    """A user's own table may show one sign of an import, but hardly two."""
-    signs = [
-        runs["run_id"].str.fullmatch(SPARK_RUN_ID.pattern),
-        runs["executors"].notna(),
-        runs["is_imported_table"],
-    ]
-    is_import = (sum(sign.astype(int) for sign in signs) >= 2) & (runs["ran_on"] == "")
-    return is_import & runs["input_bytes"].notna() & ~runs["is_newer"]
-
-
-def _is_old_launch(runs: pd.DataFrame, real_size: int | None) -> pd.Series:
-    """`profile` and `submit` stored a real size only if they were given --input, which the row does not say.
-
-    A job is taken to have been given it if it has runs on samples, or a size that is known to be real.
-    """
-    has_size = runs["input_bytes"].notna() & runs["ran_on"].str.startswith("spark")
-    is_unmarked = has_size & (runs["status"] == "succeeded") & ~runs["is_newer"]
-    real_sizes = runs.loc[runs["is_newer"], "input_bytes"].dropna().tolist()
-    is_sample = runs["run_id"].str.startswith("submit-") & runs["predicted_s"].isna()
-    is_real = is_unmarked & (is_sample | runs["input_bytes"].isin([*real_sizes, real_size]))
-    return is_unmarked & ~runs["job"].isin(runs.loc[is_real, "job"])

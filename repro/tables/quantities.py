@@ -8,28 +8,34 @@ import re
 from collections.abc import Callable
 
 import humanfriendly
-import pandas as pd
 
 from repro.tables.cells import MAX_NUMBER_LENGTH, Readings, number_readings
 
-# The units are spelled as in pandas.
 SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "ms": 0.001, "s": 1, "min": 60, "h": 3600, "D": 86400}
-TIME_UNITS = {
-    **dict.fromkeys(["ns", "nanos", "nanoseconds"], "ns"),
-    **dict.fromkeys(["us", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s", "micros", "microseconds"], "us"),
-    **dict.fromkeys(["ms", "msec", "msecs", "millis", "millisecond", "milliseconds"], "ms"),
-    **dict.fromkeys(["s", "sec", "secs", "second", "seconds", "sek", "sekunden"], "s"),
-    **dict.fromkeys(["m", "min", "mins", "minute", "minutes", "minuten", "mn"], "min"),
-    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours", "stunden"], "h"),
-    **dict.fromkeys(["d", "day", "days"], "D"),
+_SPELLINGS_OF_TIME = {
+    "ns": "ns nanos nanoseconds",
+    "us": "us \N{MICRO SIGN}s \N{GREEK SMALL LETTER MU}s micros microseconds",
+    "ms": "ms msec msecs millis millisecond milliseconds",
+    "s": "s sec secs second seconds sek sekunden",
+    "min": "m min mins minute minutes minuten mn",
+    "h": "h hr hrs hour hours stunden",
+    "D": "d day days",
 }
-_SPELLED_SIZES = {"kilo": "kB", "mega": "MB", "giga": "GB", "tera": "TB", "peta": "PB"}
-SIZE_UNITS = {
-    **dict.fromkeys(["b", "byte", "bytes"], "B"),
-    **{f"{prefix.lower()}b": f"{prefix}B" for prefix in "kMGTP"},
-    **{f"{word}byte{ending}": unit for word, unit in _SPELLED_SIZES.items() for ending in ("", "s")},
-    **{f"{prefix.lower()}i{ending}": f"{prefix}iB" for prefix in "KMGTP" for ending in ("", "b")},
+_SPELLINGS_OF_SIZE = {
+    "B": "b byte bytes",
+    "kB": "kb kilobyte kilobytes",
+    "MB": "mb megabyte megabytes",
+    "GB": "gb gigabyte gigabytes",
+    "TB": "tb terabyte terabytes",
+    "PB": "pb petabyte petabytes",
+    "KiB": "ki kib",
+    "MiB": "mi mib",
+    "GiB": "gi gib",
+    "TiB": "ti tib",
+    "PiB": "pi pib",
 }
+TIME_UNITS = {word: unit for unit, words in _SPELLINGS_OF_TIME.items() for word in words.split()}
+SIZE_UNITS = {word: unit for unit, words in _SPELLINGS_OF_SIZE.items() for word in words.split()}
 MULTIPLIERS = {prefix.lower(): prefix for prefix in "kMGTP"}
 
 _AMOUNT = r"[0-9]*\.?[0-9]+"
@@ -37,7 +43,7 @@ _TIME_TERM = re.compile(rf"({_AMOUNT})\s*([^\W\d_]+)(?:[\s,]+and\b|\.(?!\d))?[\s
 _CLOCK = re.compile(
     r"(?:(?P<days>[0-9]+)(?:-|\s*d(?:ays?)?,?\s*))?(?P<time>[0-9]+(?::[0-5][0-9]){1,2}(?:\.[0-9]+)?)"
 )
-_ISO_DURATION = re.compile(r"p([0-9]+d)?t([0-9]+h)?([0-9]+m)?([0-9.]+s)?")
+_ISO_DURATION = re.compile(r"^p([0-9]+d)?t")
 _SIZE = re.compile(rf"({_AMOUNT})\s*([a-z]+)")
 _NUMERAL_WITH_MARKS = re.compile(r"[0-9]+(?:[.,][0-9]+|\s[0-9]{3}(?![0-9]))+")
 
@@ -71,35 +77,22 @@ def parse_duration(text: str, clock_unit: str | None = None) -> float | None:
     """
     text = text.strip().lower()
     sign = -1 if text.startswith("-") else 1
-    spelled = _spell_for_pandas(text.removeprefix("-"), clock_unit)
-    if not spelled:
-        return None
-    try:
-        return sign * pd.Timedelta(spelled).total_seconds()
-    except (ValueError, OverflowError):
-        return None
-
-
-def _spell_for_pandas(text: str, clock_unit: str | None) -> str:
-    """The duration with a unit after each number, or "". pandas alone would take "5" for nanoseconds."""
-    if _ISO_DURATION.fullmatch(text):
-        return text.upper()
-    clock = _CLOCK.fullmatch(text)
-    if clock:
+    text = _ISO_DURATION.sub(r"\1", text.removeprefix("-"))
+    if clock := _CLOCK.fullmatch(text):
         fields = clock["time"].split(":")
         if len(fields) == 3 or clock["days"]:
             clock_unit = "h"
         elif "." in text:
             clock_unit = "min"
         if clock_unit not in ("h", "min"):
-            return ""
+            return None
         units = ["h", "min", "s"] if clock_unit == "h" else ["min", "s"]
         terms = [(clock["days"] or "0", "d"), *zip(fields, units, strict=False)]
     else:
         terms = _TIME_TERM.findall(text)
-        if _TIME_TERM.sub("", text) or any(word not in TIME_UNITS for _, word in terms):
-            return ""
-    return " ".join(f"{amount}{TIME_UNITS[word]}" for amount, word in terms)
+        if not terms or _TIME_TERM.sub("", text) or any(word not in TIME_UNITS for _, word in terms):
+            return None
+    return sign * sum(float(amount) * SECONDS_PER_UNIT[TIME_UNITS[word]] for amount, word in terms)
 
 
 def size_unit(word: str, *, of_memory: bool = False) -> str | None:
@@ -139,12 +132,8 @@ def quantity_readings(text: str, parse: Callable[[str], float | None]) -> Readin
     """
     if len(text) > MAX_NUMBER_LENGTH:
         return {}
-    readings = {}
-    for mark in ".,":
-        value = parse(_with_plain_numerals(text, mark))
-        if value is not None:
-            readings[mark] = value
-    return readings
+    values = {mark: parse(_with_plain_numerals(text, mark)) for mark in ".,"}
+    return {mark: value for mark, value in values.items() if value is not None}
 
 
 def _with_plain_numerals(text: str, mark: str) -> str:

@@ -6,27 +6,71 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from repro.errors import DataWarning, InputError
-from repro.tables import roles
-from repro.tables.cells import evident_marks, is_ambiguous, is_blank, unescape_formula, value_key
+from repro.errors import DataWarning, InputError, option
+from repro.tables.cells import (
+    BLANKS,
+    SCHEDULER_BLANKS,
+    Readings,
+    evident_marks,
+    is_ambiguous,
+    number_readings,
+    place,
+    refuse_cells,
+    unescape_formula,
+    value_key,
+)
 from repro.tables.column_option import Columns, given_roles
-from repro.tables.columns import AMOUNT_COLUMNS, COUNT_COLUMNS, METADATA_COLUMNS, TEXT_COLUMNS, folded
-from repro.tables.dates import as_dates
+from repro.tables.columns import (
+    AMOUNT_COLUMNS,
+    COUNT_COLUMNS,
+    METADATA_COLUMNS,
+    NEVER_FEATURES,
+    TEXT_COLUMNS,
+    folded,
+)
 from repro.tables.interpreting import describe, interpret
-from repro.tables.meanings import settle
+from repro.tables.layout import find_layout
+from repro.tables.meanings import (
+    NUMERIC_ROLES,
+    column_with,
+    is_amount,
+    is_profile,
+    settle,
+    settled_roles,
+    unit_of,
+)
 from repro.tables.old_sizes import separate_old_sizes
-from repro.tables.sheets import Sheet, read_sheet
-from repro.tables.table_layout import find_layout, line_error
-from repro.tables.unit_columns import NumberColumn, read_numbers
+from repro.tables.quantities import (
+    MULTIPLIERS,
+    TIME_UNITS,
+    base_amount,
+    is_size_unit,
+    is_time_unit,
+    parse_duration,
+    parse_size,
+    quantity_readings,
+    size_unit,
+)
+from repro.tables.roles import KINDS_OF_ROLE, TIME_KINDS, Role, clock_unit_in_name, header_of, unit_in_name
+from repro.tables.sheets import Sheet, parse_sheet, read_bytes
 
 LEADING_ZERO = re.compile(r"0[0-9]+")  # A value such as 007 is an identifier, not a number.
+# Text that is meant as an amount, as "800 Go", "~5 min" and "12:05" are, and "2xlarge" and "1.txt" are not.
+LIKE_AMOUNT = re.compile(r"[~<>]? ?\d([\d.,:]*\d)?([^\W\d]{0,3}| \w+)")
+NUMBER = re.compile(r"^[\d.,\s]+")
 EXACT_INTEGER_LIMIT = 2**53  # From here on, a float cannot hold every integer.
+SIGNIFICANT_DIGITS = 15  # of a conversion, so that 0.3 h is 1080 s and not 1079.9999999999998
 TIME_COLUMNS = ("runtime_s", "cpu_s")
+MEMORY_KINDS = ("memory", "other_memory")
+BYTE_KINDS = ("size", *MEMORY_KINDS)
+AMOUNT_KINDS = {*BYTE_KINDS, *TIME_KINDS, "rows", "nodes", "executors", "capacity", "cores"}
 UNIT_NAMES = {
     "ms": "milliseconds",
     "s": "seconds",
@@ -37,6 +81,20 @@ UNIT_NAMES = {
 }
 
 logger = logging.getLogger(__name__)
+
+
+class Amounts(NamedTuple):
+    """A column's cells, read as numbers.
+
+    Attributes:
+        readings: those of each cell that is not blank. A cell with none keeps the column from being numeric.
+        unit: the unit of the numbers, if the cells had units.
+        is_converted: whether the numbers differ from those that were written.
+    """
+
+    readings: dict[str, Readings]
+    unit: str | None = None
+    is_converted: bool = False
 
 
 def read_runs(
@@ -53,8 +111,8 @@ def read_runs(
             show which mark it uses.
         encoding: that of a CSV file, such as "cp1251". By default it is detected.
         columns: the column of any role that its name does not show, as in {"status": "Result", "size": "Foo"}.
-            A time or a size may have its unit, as in {"time": "Took:ms"}. The table keeps these roles for
-            `fit` and `suggest`.
+            A time or a size may have its unit, as in {"time": "Took:ms"}, and a date the order of its parts, as
+            in {"date": "Day:dmy"}. The table keeps these roles for `fit` and `suggest`.
 
     Returns:
         One row for each run. A blank value is NaN, never 0. If other columns give the outcome, the job or the
@@ -68,44 +126,19 @@ def read_runs(
         >>> wordcount = runs[runs["job"] == "wordcount"]
     """
     table = _parse_file(Path(path), decimal, encoding, columns)
-    runs = interpret(table.to_frame(), columns).reset_index(drop=True)
-    report_decisions(table, runs, is_encoding_given=bool(encoding))
-    return separate_old_sizes(runs, path)
+    return separate_old_sizes(table.to_runs(is_encoding_given=bool(encoding)), path)
 
 
 def read_table(path: str | Path, *, decimal: str | None = None, encoding: str | None = None) -> pd.DataFrame:
     """Read a table whose rows are not runs, such as prices or candidates. The arguments are `read_runs`'s."""
-    return _parse_file(Path(path), decimal, encoding).to_frame()
-
-
-def report_decisions(table: "ParsedSheet", runs: pd.DataFrame, *, is_encoding_given: bool) -> None:
-    """Tell the user what was decided of a file: a guessed encoding, converted units, and the columns' roles.
-
-    Args:
-        table: the file.
-        runs: its runs, after `interpret`.
-        is_encoding_given: whether the user named the encoding.
-    """
-    path = table.sheet.path
-    # At this level, Python shows a message even if the program has not set up logging.
-    if not is_encoding_given and not table.sheet.encoding.startswith(("ascii", "utf")):
-        logger.warning(
-            f"{path} is read as {table.sheet.encoding}. If its letters look wrong, give --encoding."
-        )
-    for name, unit in table.converted_units().items():
-        logger.warning(f"{path}: {name} is given in {UNIT_NAMES.get(unit, unit)}.")
-    for name, (first, second) in table.merged_spellings.items():
-        logger.warning(f'{path}: in {name}, spellings such as "{first}" and "{second}" are one value.')
-    decisions = describe(runs)
-    if decisions:
-        logger.warning(f"Columns of {path}: {decisions}. To change that, give --columns.")
+    return _parse_file(Path(path), decimal, encoding).to_frame().reset_index(drop=True)
 
 
 def _parse_file(
     path: Path, decimal: str | None, encoding: str | None, columns: Columns = None
 ) -> "ParsedSheet":
-    table = ParsedSheet(read_sheet(path, encoding), decimal, columns)
-    if not table.layout.runs:
+    table = ParsedSheet(parse_sheet(path, read_bytes(path), encoding), decimal, columns)
+    if table.cells.empty:
         raise InputError(f"{path} holds no runs. It needs a header row, and then one row for each run.")
     return table
 
@@ -121,8 +154,9 @@ class ParsedSheet:
 
     Attributes:
         layout: where the sheet has its header, columns and runs.
+        cells: the text of its runs, by line number.
+        amounts: the readings of each column that may be numeric.
         marks: the decimal marks that its numeric columns show. There may be none, one or both.
-        merged_spellings: after `to_frame`, two spellings of one value, for each column that has such.
     """
 
     def __init__(
@@ -137,176 +171,246 @@ class ParsedSheet:
         self.sheet = sheet
         self.decimal = decimal
         self.layout = find_layout(sheet.path, sheet.rows)
+        self.cells = self.layout.cells
+        self.amounts: dict[str, Amounts] = {}
         self.marks: set[str] = set()
-        self.merged_spellings: dict[str, list[str]] = {}
-        self._given = given_roles(columns if self.layout.positions else None, self.layout.positions)
+        self._columns = columns if len(self.cells) else None
+        self._given = given_roles(self._columns, self.cells)
         self._verbatim = {folded(name) for name in verbatim}
-        self._numbers: dict[str, NumberColumn] = {}  # for each column that may be numeric
-        for name in self.layout.positions:
+        self._notes: list[str] = []
+        # The word of a role is also the name of its first kind.
+        given_kinds = {name: role for role, names in self._given.roles.items() for name in names}
+        self._kinds = header_of(self.cells).kinds | given_kinds
+        for name, kind in self._kinds.items():
             if name in TEXT_COLUMNS or folded(name) in self._verbatim:
                 continue
-            cells = {cell for cell in self.layout.column(name).values() if not is_blank(cell)}
-            self._numbers[name] = read_numbers(name, cells, self._given.units.get(name))
-            if not self._non_numbers(name) and not self._may_hold_versions(name):
-                self.marks |= evident_marks(self._numbers[name].readings.values())
+            self.amounts[name] = _read_amounts(self.cells[name], kind, self._given.units.get(name))
+            readings = self.amounts[name].readings
+            # Among semicolons, the point of a column that never varies may be that of a version too.
+            is_constant = len(readings) == 1 < len(self.cells) and "." in min(readings)
+            may_be_version = sheet.delimiter == ";" and (kind == "version" or is_constant)
+            if all(readings.values()) and not may_be_version:
+                self.marks |= evident_marks(readings.values())
 
     def to_frame(self) -> pd.DataFrame:
         """Give each column its type.
 
         Returns:
-            The table, with the units of its cells recorded. It has not been through `interpret`.
+            The table by line number, with the units of its cells recorded. It has not been through `interpret`.
 
         Raises:
-            InputError: for a value that its column cannot hold, or a number with an unclear decimal mark.
+            InputError: for a value that a standard column cannot hold, or a number with an unclear decimal mark.
         """
-        table = pd.DataFrame({name: self._typed_column(name) for name in self.layout.positions})
-        settle(table, units={name: column.unit for name, column in self._numbers.items() if column.unit})
+        table = pd.DataFrame({name: self._typed_column(name) for name in self.cells}, self.cells.index)
+        units = {
+            name: each.unit for name, each in self.amounts.items() if each.unit and is_amount(table[name])
+        }
+        settle(table, units=units)
         return table
 
-    def converted_units(self) -> dict[str, str | None]:
-        """Give the unit of each column whose numbers are not those that its cells show."""
-        return {name: column.unit for name, column in self._numbers.items() if column.is_converted}
+    def to_runs(self, *, is_encoding_given: bool) -> pd.DataFrame:
+        """Give the runs after `interpret`, and tell the user what was decided of the file.
 
-    def _may_hold_versions(self, name: str) -> bool:
-        """Whether a point in a column may be that of a version, such as 3.5, and so no decimal mark."""
-        readings = self._numbers[name].readings
-        is_constant = len(readings) == 1 and len(self.layout.runs) > 1
-        has_only_points = evident_marks(readings.values()) == {"."}
-        return self.sheet.delimiter == ";" and has_only_points and (is_constant or roles.names_version(name))
+        Raises:
+            InputError: as `to_frame` and `interpret` do, and for a value that a column with a role cannot hold.
+        """
+        path = self.sheet.path
+        table = self.to_frame()
+        if not is_profile(table):
+            self._refuse_unread_roles()
+        runs = interpret(table, self._columns)
+        # At this level, Python shows a message even if the program has not set up logging.
+        if not is_encoding_given and not self.sheet.encoding.startswith(("ascii", "utf")):
+            logger.warning(
+                f"{path} is read as {self.sheet.encoding}. If its letters look wrong, give {option('encoding')}."
+            )
+        for note in self._notes:
+            logger.warning(f"{path}: {note}")
+        if decisions := describe(runs):
+            logger.warning(f"Columns of {path}: {decisions}. To change that, give {option('columns')}.")
+        if not is_profile(runs):
+            _ask_for_size(runs, path)
+        return runs.reset_index(drop=True)
 
-    def _non_numbers(self, name: str) -> set[str]:
-        return {cell for cell, readings in self._numbers[name].readings.items() if not readings}
+    def _unread(self, name: str) -> pd.Series:
+        """The cells of a column that are neither blank nor amounts."""
+        return self._cells_among(
+            name, [cell for cell, each in self.amounts[name].readings.items() if not each]
+        )
+
+    def _cells_among(self, name: str, texts: list[str]) -> pd.Series:
+        return self.cells[name][self.cells[name].isin(texts)]
+
+    def _refuse_unread_roles(self) -> None:
+        """A column that is meant as a time or a feature must not become text, and so go unused, by one bad cell."""
+        header = header_of(self.cells)
+        for role in NUMERIC_ROLES:
+            named = [
+                name for name in header.named(*KINDS_OF_ROLE[role]) if self._kinds[name] == header.kinds[name]
+            ]
+            for name in self._given.roles.get(role.value, named)[:1]:
+                readings = self.amounts[name].readings if name in self.amounts else {}
+                cells = self._cells_among(name, list(readings))
+                is_amount_like = [bool(readings[cell] or LIKE_AMOUNT.fullmatch(cell)) for cell in cells]
+                if readings and np.mean(is_amount_like) >= 1 / 2:
+                    self._refuse_unread(
+                        name, f" To use no such column, give {option('columns', f'{role.value}=')}"
+                    )
+
+    def _refuse_unread(self, name: str, more_advice: str = "") -> None:
+        unread = self._unread(name)
+        advice = "which is not a plain number. Write it like 1234.5, or leave it blank if unknown."
+        if self._kinds[name] in BYTE_KINDS:
+            advice = "which is not a size. Write it like 800 GB, or leave it blank if unknown."
+        elif len(unread) and parse_duration(unread.iloc[0], "h"):
+            advice = (
+                "which may be hours and minutes, or minutes and seconds. Say what comes first, with "
+                f"{option('columns', f'time={name}:h')} or {option('columns', f'time={name}:min')}."
+            )
+        elif self._kinds[name] in TIME_KINDS:
+            advice = "which is not a time. Write it like 3 min or 0:03:00, or leave it blank if unknown."
+        refuse_cells(unread, advice + more_advice)
 
     def _typed_column(self, name: str) -> pd.Series:
-        if name in AMOUNT_COLUMNS and name in self._numbers:
-            self._require_amounts(name)
-        elif self._is_text(name):
+        if name not in self.amounts:
             return self._text_column(name)
-        column = self._number_column(name)
-        if name in TIME_COLUMNS and (column < 0).any():
-            self._warn(
-                f"{name} is negative in {(column < 0).sum()} runs, so it counts as not measured there."
-            )
-            return column.mask(column < 0)
-        return column
-
-    def _is_text(self, name: str) -> bool:
-        if name not in self._numbers or self._non_numbers(name):
-            return True
-        return any(LEADING_ZERO.fullmatch(cell) for cell in self._numbers[name].readings)
+        readings, unit, is_converted = self.amounts[name]
+        if name in AMOUNT_COLUMNS:
+            self._refuse_unread(name)
+        elif not all(readings.values()) or any(map(LEADING_ZERO.fullmatch, readings)):
+            return self._text_column(name)
+        if is_converted:
+            self._notes.append(f"{name} is given in {UNIT_NAMES.get(unit, unit)}.")
+        mark = self._decimal_mark(name)
+        # Without the mark, either a cell has only one value, or it is a count, whose larger reading is the whole one.
+        values = {cell: each.get(mark, max(each.values())) for cell, each in readings.items()}
+        column = pd.Series(
+            [values.get(cell, np.nan) for cell in self.cells[name]], self.cells.index, name=name
+        )
+        is_negative = column.astype(float) < 0
+        if name in TIME_COLUMNS and is_negative.any():
+            message = f"{place(column[is_negative])}: {name} is negative, so it counts as not measured."
+            warnings.warn(message, DataWarning, stacklevel=6)
+            return column.mask(is_negative)
+        if name in AMOUNT_COLUMNS:
+            refuse_cells(column[is_negative], "which is negative. Leave it blank if unknown.")
+        is_whole = name in COUNT_COLUMNS and ((column % 1 == 0) & (column < EXACT_INTEGER_LIMIT)).all()
+        return column.astype(int) if is_whole else column
 
     def _text_column(self, name: str) -> pd.Series:
-        column = pd.Series(
-            [unescape_formula(str(cell)) for cell in self.layout.column(name).values()], dtype=str
-        )
+        """Values that differ only in case, spaces or Unicode form get their most common spelling."""
+        column = self.cells[name].map(unescape_formula).map(str).astype(str)
         column = column.mask(column == "")
-        if name == "run_id" or name in METADATA_COLUMNS or folded(name) in self._verbatim:
+        is_exact = name in ("status", *METADATA_COLUMNS) or self._kinds[name] in ("run_id", "job_id", "other")
+        if is_exact or folded(name) in self._verbatim:
             return column
-        if name in self._numbers and self._numbers[name].doubt:
-            self._warn(f"{name} {self._numbers[name].doubt}")
-        may_be_date = name not in TEXT_COLUMNS and name in self._given.roles.get("date", [name])
-        dates = as_dates(column) if may_be_date else None
-        if dates is not None:
-            return dates
-        if name == "status" or roles.names_identifier(name):
-            return column
-        return self._with_one_spelling(name, column)
-
-    def _with_one_spelling(self, name: str, column: pd.Series) -> pd.Series:
-        """Give values that differ only in case, spaces or Unicode form their most common spelling."""
         spellings: dict[str, list[str]] = {}
         for text, _ in Counter(column.dropna()).most_common():
             spellings.setdefault(value_key(text), []).append(text)
-        replacements: dict[str, str] = {}
-        for texts in spellings.values():
-            if len(texts) > 1:
-                replacements |= dict.fromkeys(texts, unicodedata.normalize("NFC", texts[0]))
-        if not replacements:
-            return column
-        self.merged_spellings[name] = list(replacements)[:2]
-        return column.replace(replacements)
+        alike = [texts for texts in spellings.values() if len(texts) > 1]
+        if alike:
+            self._notes.append(
+                f'in {name}, spellings such as "{alike[0][0]}" and "{alike[0][1]}" are one value.'
+            )
+        return column.replace(
+            {text: unicodedata.normalize("NFC", texts[0]) for texts in alike for text in texts}
+        )
 
-    def _require_amounts(self, name: str) -> None:
-        advice = "which is not a plain number. Write it like 1234.5, or leave it blank if unknown."
-        if name in TIME_COLUMNS:
-            advice = "which is not a time. Write seconds, such as 180, or 3 min, or 0:03:00."
-        elif name == "input_bytes":
-            advice = "which is not a size. Write bytes, such as 8000000, or 8 MB."
-        self._refuse_cells(name, self._non_numbers(name), advice)
-        if name not in TIME_COLUMNS:
-            readings = self._numbers[name].readings
-            negative = {cell for cell in readings if min(readings[cell].values()) < 0}
-            self._refuse_cells(name, negative, "which is negative. Leave it blank if unknown.")
-
-    def _warn(self, problem: str) -> None:
-        warnings.warn(f"{self.sheet.path}: {problem}", DataWarning, stacklevel=6)
-
-    def _number_column(self, name: str) -> pd.Series:
-        mark = self._decimal_mark(name)
-        values = {}
-        for cell, readings in self._numbers[name].readings.items():
-            if mark in readings:
-                values[cell] = readings[mark]
-            else:
-                # Either the cell has only one value, or it is a count, whose larger reading is the whole one.
-                values[cell] = max(readings.values())
-        column = pd.Series([values.get(cell, np.nan) for cell in self.layout.column(name).values()])
-        if name in COUNT_COLUMNS and _holds_integers(column):
-            return column.astype(int)
-        return column
-
-    def _decimal_mark(self, name: str) -> str | None:
-        """The mark with which to read a column's numbers such as 1,234, or None if it needs no mark."""
-        numbers = self._numbers[name].readings
+    def _decimal_mark(self, name: str) -> str:
+        """The mark with which to read a column's numbers such as 1,234, or "" if it needs none."""
+        readings = self.amounts[name].readings
         if self.decimal:
-            mismatched = {cell for cell, readings in numbers.items() if self.decimal not in readings}
-            self._refuse_cells(name, mismatched, f'which does not have the decimal mark "{self.decimal}".')
+            mismatched = [cell for cell, each in readings.items() if self.decimal not in each]
+            refuse_cells(
+                self._cells_among(name, mismatched), f'which does not have the decimal mark "{self.decimal}".'
+            )
             return self.decimal
 
-        marks = evident_marks(numbers.values()) or self._marks_from_context(name)
+        marks = evident_marks(readings.values()) or self._marks_from_context(readings)
         if len(marks) == 1:
             return min(marks)
-        ambiguous = {cell for cell, readings in numbers.items() if is_ambiguous(readings)}
+        ambiguous = [cell for cell, each in readings.items() if is_ambiguous(each)]
         # A count has no decimals, so 1,234 is whole. But 4,000 could be 4 as well as 4000.
-        has_nonzero_decimals = any(not cell.endswith("000") for cell in ambiguous)
-        if name in COUNT_COLUMNS and not marks and not self.marks and has_nonzero_decimals:
-            return None
-        self._refuse_cells(
-            name,
-            ambiguous,
-            "which may have decimals or thousands. "
-            'Say which mark is the decimal one, with decimal="." or "," (--decimal on the command line).',
-        )
-        return None
+        is_count = name in COUNT_COLUMNS and not all(cell.endswith("000") for cell in ambiguous)
+        if marks or self.marks or not is_count:
+            refuse_cells(
+                self._cells_among(name, ambiguous),
+                "which may have decimals or thousands. "
+                f"Say which mark is the decimal one, with {option('decimal', '.')} or {option('decimal', ',')}",
+            )
+        return ""
 
-    def _marks_from_context(self, name: str) -> set[str]:
+    def _marks_from_context(self, cells: Collection[str]) -> set[str]:
         """The decimal marks that the delimiter and the other columns suggest for a column."""
-        has_commas = any("," in cell for cell in self._numbers[name].readings)
-        if self.sheet.delimiter == "," and not has_commas and self.marks != {","}:
+        has_commas = any("," in cell for cell in cells)
+        if self.sheet.delimiter in (",", "") and not has_commas and self.marks != {","}:
             return {"."}
-        if self.sheet.delimiter == ";" and has_commas and self.marks == {"."}:
-            return set()  # The point in another column may be that of a version, such as 3.5.
-        if (
-            self.sheet.delimiter == ";"
-            and self.marks == {"."}
-            and _looks_grouped(self._numbers[name].readings)
-        ):
-            return set()
-        return self.marks
-
-    def _refuse_cells(self, name: str, wrong_cells: set[str], reason: str) -> None:
-        """Raise an error for the first of these cells in the column, if there is any."""
-        for line, cell in self.layout.column(name).items():
-            if cell in wrong_cells:
-                raise line_error(self.sheet.path, line, f'{name} is "{cell}", {reason}')
+        # Semicolons speak for a decimal comma. So does 950 beside 12.400, since with decimals it would be 950.000.
+        looks_grouped = any(map(str.isdecimal, cells)) and any(re.search(r"\..*0$", cell) for cell in cells)
+        is_contradicted = (
+            self.sheet.delimiter == ";" and self.marks == {"."} and (has_commas or looks_grouped)
+        )
+        return set() if is_contradicted else self.marks
 
 
-def _holds_integers(column: pd.Series) -> bool:
-    return bool(((column % 1 == 0) & (column < EXACT_INTEGER_LIMIT)).all())
+def _read_amounts(column: pd.Series, kind: str, given_unit: str | None) -> Amounts:
+    """Read a column as numbers: in the unit of its name, or else the one that all its cells have, or seconds or bytes."""
+    name = str(column.name)
+    blanks = BLANKS | SCHEDULER_BLANKS if kind in AMOUNT_KINDS else BLANKS
+    readings = {cell: number_readings(cell) for cell in set(column) if cell.lower() not in blanks}
+    with_units = [cell for cell in readings if not readings[cell]]
+    # Under the name of a date, 02:00:00 is a time of day.
+    if not with_units or kind in KINDS_OF_ROLE[Role.DATE]:
+        return Amounts(readings)
+
+    unit = given_unit or unit_in_name(name)
+    of_memory = kind in MEMORY_KINDS and (unit is None or "i" in unit)
+    has_seconds = any(cell.count(":") == 2 for cell in with_units)
+    clock_unit = clock_unit_in_name(name) or ("min" if has_seconds else unit)
+    as_sizes = {
+        cell: quantity_readings(cell, partial(parse_size, of_memory=of_memory)) for cell in with_units
+    }
+    as_times = {
+        cell: quantity_readings(cell, partial(parse_duration, clock_unit=clock_unit)) for cell in with_units
+    }
+    is_time = kind in TIME_KINDS or is_time_unit(unit)
+    if kind not in BYTE_KINDS and not is_size_unit(unit):
+        is_time |= sum(map(bool, as_times.values())) > sum(map(bool, as_sizes.values()))
+    amounts = as_times if is_time else as_sizes
+
+    words = {NUMBER.sub("", cell).lower() for cell in with_units if amounts[cell]}
+    written_units = {
+        TIME_UNITS.get(word) if is_time else size_unit(word, of_memory=of_memory) for word in words
+    }
+    bare = [cell for cell, each in readings.items() if each and max(each.values()) > 0]
+    as_written = written_units.pop() if len(written_units) == 1 and not bare else None
+    unit = unit or as_written
+    # 500k, 2M and 900 may count anything, such as rows. But `du -h` writes a size as 1.6T.
+    is_count = not is_time and kind not in BYTE_KINDS and words <= MULTIPLIERS.keys()
+    if unit is None and not is_count:
+        unit = "s" if is_time else "B"
+        if words:  # Beside "5 min", nothing shows the unit of 20.
+            readings |= {cell: {} for cell in bare}
+    divisor = base_amount(unit) if unit else 1
+    for cell, each in amounts.items():
+        readings[cell] = {mark: _rounded(amount / divisor) for mark, amount in each.items()}
+    return Amounts(readings, unit, is_converted=unit is None or unit != as_written)
 
 
-def _looks_grouped(cells: Collection[str]) -> bool:
-    """Whether a column has 950 beside 12.400. One that shows three decimals would have 950.000."""
-    return any(cell.isdecimal() for cell in cells) and any(
-        "." in cell and cell.endswith("0") for cell in cells
-    )
+def _rounded(amount: float) -> int | float:
+    rounded = float(f"{amount:.{SIGNIFICANT_DIGITS}g}")
+    return int(rounded) if rounded.is_integer() else rounded
+
+
+def _ask_for_size(runs: pd.DataFrame, path: Path) -> None:
+    """Warn if no column is known as the input's size, but one of an unknown name holds sizes that vary."""
+    if column_with(runs, Role.SIZE) or Role.SIZE.value in settled_roles(runs):
+        return
+    for name in header_of(runs).named(""):
+        if name not in NEVER_FEATURES and is_size_unit(unit_of(runs, name)) and runs[name].nunique() > 1:
+            warnings.warn(
+                f"{path}: is {name} the size of the input? Its name is not known, so it is not taken for that. "
+                f"If it is, give {option('columns', f'size={name}')}, and if not, {option('columns', 'size=')}",
+                DataWarning,
+                stacklevel=4,
+            )

@@ -12,7 +12,7 @@ from repro.tables.columns import HADOOP_NAMES, match_name
 from repro.tables.default_features import MIN_FILLED, usual_features
 from repro.tables.meanings import column_with, columns_with, job_like_columns, may_be_setting, unit_of
 from repro.tables.quantities import base_amount, is_size_unit
-from repro.tables.roles import Role, names_total_cpu
+from repro.tables.roles import Role, header_of
 from repro.tables.values import is_amount, numbers
 
 CLUSTER_ROLES = (Role.NODES, Role.MACHINE, Role.CORES, Role.MEMORY)
@@ -42,7 +42,7 @@ BYTES_PER_MB = 1e6
 
 def total_cpu_columns(runs: pd.DataFrame) -> list[str]:
     """List the columns of a run's total CPU. Cycles by the paper's formula come first."""
-    named = [name for name in runs if names_total_cpu(name)]
+    named = header_of(runs).named("total_cpu")
     return [name for name in dict.fromkeys(["cpu_cycles_raw", "cpu_cycles", "cpu_s", *named]) if name in runs]
 
 

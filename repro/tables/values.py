@@ -8,13 +8,15 @@ import pandas as pd
 
 from repro.errors import DataWarning, InputError, choices
 from repro.tables.columns import STATUSES
-from repro.tables.default_features import usual_features, warn_if_jobs_are_pooled
-from repro.tables.meanings import columns_with, is_running_time, job_like_columns, may_be_setting
+from repro.tables.default_features import default_features, warn_if_jobs_are_pooled
+from repro.tables.meanings import (
+    columns_with,
+    holds_mostly_numbers,
+    is_amount,
+    is_running_time,
+    job_like_columns,
+)
 from repro.tables.roles import Role
-
-# From this share of numbers among its distinct values, a column's other values are taken as mistakes.
-MIN_SHARE_OF_NUMBERS = 0.5
-MIN_RUNS_FOR_REMARK = 4  # In fewer runs, a real category may also have no value twice.
 
 
 def numbers(column: pd.Series, advice: str) -> np.ndarray:
@@ -30,7 +32,7 @@ def numbers(column: pd.Series, advice: str) -> np.ndarray:
     Raises:
         InputError: if a value is neither blank nor a finite number.
     """
-    if _holds_times(column):
+    if column.dtype.kind in "mM":
         raise InputError(f"{column.name} holds dates or durations, not plain numbers. {advice}")
     values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     is_wrong = column.notna().to_numpy() & ~np.isfinite(values)
@@ -40,18 +42,6 @@ def numbers(column: pd.Series, advice: str) -> np.ndarray:
         value = column.iloc[position]
         raise InputError(f'{column.name} is "{value}" in row {row}, which is not a finite number. {advice}')
     return values
-
-
-def is_amount(column: pd.Series) -> bool:
-    """Tell whether a column holds amounts, as opposed to categories.
-
-    Args:
-        column: the column.
-
-    Returns:
-        True if its type is integer or float. Booleans are categories.
-    """
-    return column.dtype.kind in "iuf"
 
 
 def require_table(runs: object) -> None:
@@ -118,7 +108,7 @@ def feature_table(
         is_categorical = column.dtype == "category" or name in names
         if pd.api.types.is_numeric_dtype(column):
             numbers(column, "Correct it, or drop that row.")  # This refuses infinite values.
-        elif not is_categorical and _holds_mostly_numbers(column):
+        elif not is_categorical and holds_mostly_numbers(column):
             result[name] = numbers(
                 column, 'Most of its values are. Correct it, or use .astype("category") on it.'
             )
@@ -241,9 +231,10 @@ def chosen_features(
         InputError: if there is no feature, if one is named twice, or if one is the target.
     """
     if features is None:
+        require_columns(runs, runs.columns)
         job_columns = [job, *job_like_columns(runs)] if job == "job" else [job]
         candidates = runs.drop(columns=job_columns, errors="ignore")
-        features = _default_features(candidates, target)
+        features = default_features(candidates, target)
     elif isinstance(features, str):
         features = [features]
     features = [name for name in features if name != job]
@@ -262,42 +253,3 @@ def chosen_features(
 
 def _is_time(runs: pd.DataFrame, target: str) -> bool:
     return target == "cpu_s" or is_running_time(runs, target)
-
-
-def _default_features(runs: pd.DataFrame, target: str) -> list[str]:
-    """The usual features that vary. In a table with no usual feature, the user's own columns that vary."""
-    candidates = usual_features(runs)
-    require_columns(runs, candidates)
-    if not candidates:
-        own_columns = may_be_setting(runs)
-        require_columns(runs, own_columns)
-        candidates = [name for name in own_columns if not _is_remark(runs[name])]
-    varying = [name for name in candidates if name != target and runs[name].nunique() > 1]
-    if not varying:
-        raise InputError(f"Found no feature that varies to predict {target} from. Name them with features=.")
-    return varying
-
-
-def _is_remark(column: pd.Series) -> bool:
-    """Whether a column is text that is sometimes blank or never repeats, such as notes and dates."""
-    if is_amount(column):
-        return False
-    never_repeats = column.is_unique and len(column) >= MIN_RUNS_FOR_REMARK
-    if column.isna().any() or never_repeats:
-        return not _holds_mostly_numbers(column)
-    return False
-
-
-def _holds_mostly_numbers(column: pd.Series) -> bool:
-    kind = pd.api.types.infer_dtype(column)
-    if _holds_times(column) or kind == "boolean":
-        return False
-    is_number = pd.to_numeric(column.drop_duplicates(), errors="coerce").notna()
-    if is_number.sum() <= 1 and kind not in ("integer", "floating"):
-        return False  # A single "0" among names is a name.
-    return bool(is_number.mean() >= MIN_SHARE_OF_NUMBERS)
-
-
-def _holds_times(column: pd.Series) -> bool:
-    """Whether the column's type is a date or a duration."""
-    return column.dtype.kind in "mM"

@@ -1,26 +1,20 @@
 """One job's runs in the order of their dates, with what the earlier runs predicted for each."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from repro.advise.models.run_series import DAYS_PER_WEEK, DAYS_PER_YEAR, run_series
+from repro.advise.models.run_series import DAYS_PER_WEEK, run_series
 from repro.advise.models.tracking import Change, Tracker
-from repro.errors import DataWarning
-from repro.tables.dates import as_known_dates
-from repro.tables.meanings import column_with, columns_with, settled_roles
-from repro.tables.roles import Role, feature_role, names_start
+from repro.tables.meanings import column_with, run_dates, settled_roles
+from repro.tables.roles import Role, feature_role
 from repro.tables.values import is_amount, measured, statuses
 
 INPUT_AND_CLUSTER = (Role.SIZE, Role.NODES, Role.MACHINE, Role.CORES, Role.MEMORY)
 MIN_RUNS_ON_EACH_SIDE = 2  # of a change, for one cluster to show it
 MAX_SIZE_RATIO = 1.25  # between inputs that count as similar
-# A few dates beyond a gap of years are slips, or stand for no date, as 1970-01-01 does.
-MAX_YEARS_BETWEEN_RUNS = 5
-MAX_STRAY_DAYS = 3
 # A gap is a pause if it is longer than this many days, and than this many usual gaps.
 MIN_PAUSE_DAYS = 21
 MIN_PAUSE_GAPS = 4
@@ -94,32 +88,7 @@ def input_and_cluster(runs: pd.DataFrame) -> list[str]:
     return [name for role in INPUT_AND_CLUSTER if (name := column_with(runs, role))]
 
 
-def dates_of(runs: pd.DataFrame) -> pd.Series | None:
-    """Give each run's date: its start if the table has that. None if no column can be read as dates."""
-    for name in sorted(columns_with(runs, Role.DATE), key=lambda name: not names_start(name)):
-        dates = as_known_dates(runs[name])
-        if dates is not None and dates.notna().any():
-            return _without_strays(dates.rename(name))
-    return None
-
-
-def _without_strays(dates: pd.Series) -> pd.Series:
-    """Blank the few dates that are years away from the others, with a warning."""
-    all_days = dates.to_numpy().astype("datetime64[D]")
-    days = np.unique(all_days[dates.notna()])
-    is_after_gap = np.diff(days).astype(float) > MAX_YEARS_BETWEEN_RUNS * DAYS_PER_YEAR
-    periods = np.split(days, np.flatnonzero(is_after_gap) + 1)
-    strays = [day for period in periods if len(period) <= MAX_STRAY_DAYS for day in period]
-    if len(strays) in (0, len(days)):
-        return dates
-    is_stray = np.isin(all_days, strays)
-    warnings.warn(
-        f"{dates.name} is {strays[0]} in a run, which is over {MAX_YEARS_BETWEEN_RUNS} years from most "
-        f"of the others. Such a date is taken as blank, in {is_stray.sum()} of {len(dates)} runs.",
-        DataWarning,
-        stacklevel=2,
-    )
-    return dates.mask(is_stray)
+dates_of = run_dates
 
 
 def _without_pauses(days: np.ndarray) -> np.ndarray:

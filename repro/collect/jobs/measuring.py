@@ -94,6 +94,7 @@ def measure(
         planned = job_protocol.plan_runs(protocol, chosen, engine.identity(job))
         with lock_table(table):
             recorder = RunRecorder(engine, RunsFile(table), settings_grid, timeout_s, watch_pool)
+            recorder.table.require_apart_from(job)
             series = Series(job.name, planned, recorder)
             _refuse_other_runs(series, job.name)
             _warn_if_other_jobs_lack_settings(series)

@@ -98,6 +98,7 @@ def profile(
         recorder = RunRecorder(
             engine, RunsFile(table, decimal, encoding), settings_grid, timeout_s, watch_pool
         )
+        recorder.table.require_apart_from(job)
         series = Series(job.name, _plan_runs(job, recorder, repeats), recorder)
         total = min(budget or len(series.planned), len(series.planned))
         run_count = total - len(series.done)

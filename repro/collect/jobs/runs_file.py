@@ -6,6 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from repro.collect.jobs.grid import Grid
+from repro.collect.jobs.job import Job
+from repro.errors import InputError, option
 from repro.tables.column_option import Columns
 from repro.tables.writing import add_runs, stored_runs
 
@@ -47,6 +49,21 @@ class RunsFile:
             to_be_written=[job, *grid.names, *values],
             to_learn_from=to_learn_from,
         )
+
+    def require_apart_from(self, job: Job) -> None:
+        """Raise an `InputError` if the runs would be written into what a job reads."""
+        table = self.path.resolve()
+        paths = [word for word in job.arguments if word.endswith(self.path.name)]
+        if job.input:
+            paths += [
+                job.input.path,
+                *job.input.sizes,
+            ]  # A new table in the input's folder would join it too.
+        if any(table.is_relative_to(Path(path.removeprefix("file://")).resolve()) for path in paths):
+            raise InputError(
+                f"{self.path} is among the job's input, which each run would then change. "
+                f"Keep the runs elsewhere, with {option('to', '../runs.csv')}"
+            )
 
     def add(self, runs: pd.DataFrame) -> None:
         """Add runs to the file."""

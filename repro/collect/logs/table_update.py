@@ -8,7 +8,7 @@ import pandas as pd
 
 from repro.collect.logs.yarn_ids import application_id, last_attempts
 from repro.errors import DataWarning
-from repro.tables.old_sizes import HOW_TO_RENEW, is_old_import
+from repro.tables.old_sizes import HOW_TO_RENEW, has_old_size
 from repro.tables.writing import add_runs, stored_runs
 
 
@@ -60,10 +60,10 @@ def _runs_to_write(runs: pd.DataFrame, stored: pd.DataFrame, path: Path) -> pd.D
     runs = runs[[(application_id(run_id) or run_id) not in launched_ids for run_id in runs["run_id"]]]
 
     # With a value in spark_bytes_read, an old row's input_bytes would pass for a real size.
-    is_old = is_old_import(stored)
+    is_old = has_old_size(stored)
     if is_old.any():
         warnings.warn(
-            f"{path} has {is_old.sum()} Spark runs from release 1.0.0, whose input_bytes is the bytes that their "
+            f"{path} has {is_old.sum()} Spark runs from release 1.0.0, whose input_bytes may be the bytes that their "
             f"tasks read. They are left as they are. {HOW_TO_RENEW}.",
             DataWarning,
             stacklevel=3,
