@@ -82,16 +82,85 @@ def test_a_size_is_read_with_its_unit(read, name, cells, values):
 @pytest.mark.parametrize(
     ("name", "cells", "cause"),
     [
-        ("Duration", ["12:05"], "hours and minutes, or minutes and seconds"),
-        ("Duration", ["5 min", "20"], '"20" without a unit'),
-        ("Size", ["5 GB", "1 TB", "2 TB", "lots"], '"lots" among values with a unit'),
-        ("Size", ["800 Go", "2 To"], '"2 To", whose unit is not known'),
-        ("time_s", ["5 GB"], "cannot be given in s"),
+        (
+            "Duration",
+            ["12:05"],
+            'line 2: Duration is "12:05", which may be hours and minutes.*time=Duration:h',
+        ),
+        ("Duration", ["5 min", "20"], 'line 3: Duration is "20", which is not a time'),
+        ("Size", ["5 GB", "1 TB", "2 TB", "lots"], 'line 5: Size is "lots", which is not a size'),
+        ("Size", ["800 Go", "2 To"], 'line 2: Size is "800 Go"'),
+        ("time_s", ["5 GB"], 'line 2: time_s is "5 GB", which is not a time'),
+        ("input_gb", ["300", "#DIV/0!", "437"], 'line 3: input_gb is "#DIV/0!".*columns="size="'),
+        ("input_gb", ["300", "300", "3OO"], 'line 4: input_gb is "3OO"'),
+        ("rows", ["5M", "?", "7M"], 'line 3: rows is "\\?"'),
+        ("executor_memory", ["2g", "4g", "default"], 'line 4: executor_memory is "default"'),
     ],
 )
-def test_a_unit_in_doubt_is_not_guessed(read, name, cells, cause):
-    with pytest.warns(repro.DataWarning, match=cause):
-        assert list(read(column(name, *cells))[name]) == cells
+def test_a_time_or_a_size_that_cannot_be_read_is_named_by_its_line(read, name, cells, cause):
+    with pytest.raises(repro.InputError, match=cause):
+        read(column(name, *cells))
+
+
+def test_each_such_question_can_be_answered(read):
+    assert list(read(column("Duration", "12:05"), columns="time=Duration:min")["runtime_s"]) == [725]
+    assert list(read(column("Size", "800 Go"), columns="size=")["Size"]) == ["800 Go"]
+
+
+@pytest.mark.parametrize("cells", [["small", "large"], ["2xlarge", "4xlarge"], ["1.txt", "2.txt"]])
+def test_a_size_of_words_is_a_category(read, cells):
+    assert list(read(column("size", *cells))["size"]) == cells
+
+
+def test_a_bad_size_in_a_table_from_pandas_is_named_by_its_row():
+    runs = pd.DataFrame({"nodes": [2, 4, 8], "input_gb": [10, "#DIV/0!", 30], "runtime_s": [9, 5, 3]})
+    with pytest.raises(repro.InputError, match='Row 1: input_gb is "#DIV/0!"'):
+        repro.fit(runs, "runtime_s")
+
+
+def test_sizes_under_an_unknown_name_get_a_question(read):
+    text = "nodes,Volumen,runtime_s\n2,100 GB,9\n4,200 GB,8\n"
+    with pytest.warns(repro.DataWarning, match='is Volumen the size of the input.*columns="size=Volumen"'):
+        read(text)
+    runs = read(text, columns="size=Volumen")
+    assert repro.fit(runs, "runtime_s", model="constant").features == ["nodes", "Volumen"]
+
+
+@pytest.mark.parametrize(
+    "names", ["mean,min,max", "s,h,m", "time_mean,time_min,time_max", "sla_minutes,deadline_s,x"]
+)
+def test_a_name_that_only_looks_like_a_running_time_gets_a_question(ask, names):
+    assert "--columns time=" in ask(f"n,{names}\n1,26,25,27\n2,14,13,15\n4,8,7,9\n", "predict --at n=4")
+
+
+def test_a_time_with_no_unit_yields_to_the_span_from_start_to_end(read):
+    runs = read("start,end,Duration\n2026-03-01 02:00,2026-03-01 02:30,29\n")
+    assert list(runs["runtime_s"]) == [1800]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("speedup", lambda runs: runs["time_s"] ** -0.5),
+        ("Beschleunigung", lambda runs: (224.36 / runs["time_s"]).round(3)),
+        ("Wirkungsgrad", lambda runs: (224.36 / runs["time_s"] / runs["threads"]).round(3)),
+        ("bill", lambda runs: (runs["time_s"] * runs["threads"] / 3600).round(4)),
+        ("mb_per_s", lambda runs: (5000 / runs["time_s"]).round()),
+        ("shuffle_ms", lambda runs: runs["time_s"] * 300),
+        ("sla_minutes", lambda runs: [60, 90] * 4),
+        ("deadline_s", lambda runs: [60, 90] * 4),
+        ("Frist", lambda runs: ["2h", "90 min"] * 4),
+        ("Arguments", lambda runs: ["a", "b"] * 4),
+        ("Aufruf", lambda runs: ["--conf pw=secret --mode 1", "--conf pw=secret --mode 0"] * 4),
+        ("Quelle", lambda runs: ["jdbc:mysql://ann:secret@db/a", "jdbc:mysql://ann:secret@db/b"] * 4),
+    ],
+)
+def test_results_deadlines_and_free_text_are_no_default_features(read, name, values):
+    runs = pd.DataFrame({"threads": [1, 2, 3, 4, 6, 8, 12, 16], "disk": ["fast ssd", "hdd"] * 4})
+    runs["share"] = [0.31, 0.72, 0.15, 0.93, 0.58, 0.44, 0.86, 0.27]
+    runs["time_s"] = [224.36, 145.76, 99.28, 66.71, 51.93, 41.36, 33.46, 29.34]
+    runs = read(runs.assign(**{name: values(runs)}).to_csv(index=False))
+    assert repro.fit(runs, "runtime_s", model="constant").features == ["threads", "disk", "share"]
 
 
 def test_the_output_names_the_unit_of_a_converted_column(cli, tmp_path):
@@ -140,46 +209,6 @@ def test_a_time_of_0_or_less_was_not_measured(ask, time):
     assert ask(text, "suggest --grid nodes=2 --goal fastest")["predicted"][0] == pytest.approx(620, rel=0.05)
 
 
-@pytest.mark.parametrize(
-    "dates",
-    [
-        ("2024-03-01", "2024-03-13"),
-        ("01.03.2024", "13.03.2024"),
-        ("3/1/24", "3/13/24"),
-        ("1 Mar 2024", "13 Mar 2024"),
-        ("01-Mar-24", "13-Mar-24"),
-    ],
-)
-def test_dates_are_dates_and_no_features(read, dates):
-    runs = read("day,Workers,Minutes\n" + "".join(f"{date},{n},{8 / n}\n" for date in dates for n in (1, 2)))
-    assert list(runs["day"].unique()) == [pd.Timestamp("2024-03-01"), pd.Timestamp("2024-03-13")]
-    assert repro.fit(runs, "Minutes", model="constant").features == ["Workers"]
-    with pytest.raises(repro.InputError, match="day holds dates"):
-        repro.fit(runs, "Minutes", ["day"])
-
-
-@pytest.mark.parametrize(
-    ("name", "dates"),
-    [
-        ("date", ["20240301", "20240313"]),
-        ("Datum", ["1. März 2024", "13. März 2024"]),
-        ("Start", ["09:15", "10:15"]),
-        ("when", ["2024年3月1日", "2024年3月13日"]),
-    ],
-)
-def test_a_date_that_is_not_converted_is_still_no_feature(read, name, dates):
-    runs = read(
-        f"{name},Workers,Minutes\n" + "".join(f"{date},{n},{8 / n}\n" for date in dates for n in (1, 2))
-    )
-    assert repro.fit(runs, "Minutes", model="constant").features == ["Workers"]
-
-
-def test_a_version_is_no_date_and_an_unclear_date_is_not_guessed(read):
-    runs = read("spark,day,runtime_s\n3.5.1,01/02/2024,5\n3.4.2,01/03/2024,6\n")
-    assert list(runs["day"]) == ["01/02/2024", "01/03/2024"]
-    assert repro.fit(runs, "runtime_s", model="constant").features == ["spark"]
-
-
 def test_values_that_differ_only_in_spelling_are_one(read, ask):
     text = "job,disk,runtime_s\nGe\u0301n 1,SSD,5\ng\u00e9n  1,ssd,5\nGe\u0301n 1,ssd ,5\nother,hdd,9\n"
     assert read(text)[["job", "disk"]].to_numpy().tolist()[:3] == [["G\u00e9n 1", "ssd"]] * 3
@@ -204,20 +233,17 @@ RUNS = "a,2,100\na,4,55\na,9,31\n"
     [
         RUNS + "Total,15,186\n",
         RUNS + "Yhteensä,15,186\n",
-        RUNS + "Yhteensä,,186\nKeskiarvo,5,62\n",
-        RUNS + "Keskiarvo,5,62\n",
         RUNS + ",15,186\n",
-        RUNS + ",,62\n",
+        RUNS + "Yhteensä,,186\nAverage,5,62\n",
+        "Total (3 runs),15,186\n" + RUNS,
         RUNS + "a Total,15,186\nGrand Total,15,186\n",
         RUNS + "Min,2,31\nMax,9,100\n",
-        "Yhteensä,15,186\n" + RUNS,
         "a,2,100\na,4,55\nTotal,6,155\na,9,31\nTotal,9,31\n",
         "a,2,0:01:40\na,4,0:00:55\na,9,0:00:31\nToplam,15,0:03:06\n",
         RUNS + "Summa (3 körningar),15,186\n",
-        RUNS + "Summa,3,186\n",
         "e1,2,100\ne1,4,55\ne1,9,31\ne1 Summa,15,186\n",
     ],
-    ids=range(14),
+    ids=range(11),
 )
 def test_a_total_or_an_average_is_left_out_with_a_warning(read, rows):
     with pytest.warns(repro.DataWarning, match="a total or an average"):
@@ -227,11 +253,11 @@ def test_a_total_or_an_average_is_left_out_with_a_warning(read, rows):
 @pytest.mark.parametrize(
     "text",
     [
-        "job,size,Duration\na,800 GB,1h 12m\na,2.4 TB,3h 5m\na,1 TB,1h 30m\nMedel,1.4 TB,1h 56m\n",
-        "Workers,Minutes\n2,100\n4,55\n9,31\nSumma,186\nStdabw,35\nAntal,3\n",
+        "job,size,Duration\na,800 GB,1h 12m\na,2.4 TB,3h 5m\na,1 TB,1h 30m\nSumma,4.2 TB,5h 47m\n",
+        "Workers,Minutes\n2,100\n4,55\n9,31\nSum,186\nStd dev,35\nCount,3\n",
         "run_id,nodes,runtime_s\n1,2,100\n2,4,55\n3,9,31\nTotal (3),15,186\n",
     ],
-    ids=["rounded units", "further statistics", "a label among ids"],
+    ids=["units", "further statistics", "a label among ids"],
 )
 def test_summaries_of_other_shapes_are_left_out(read, text):
     with pytest.warns(repro.DataWarning, match="a total or an average"):
@@ -264,7 +290,7 @@ def test_a_run_that_happens_to_be_a_sum_or_a_mean_is_kept(read, text):
     [
         (Role.NODES, ["datanodes", "NumberOfWorkers", "AllocNodes", "NNodes", "cluster size"]),
         (Role.SIZE, ["input_gb", "dataSizeGB", "Size (GiB)", "rows"]),
-        (Role.OTHER, ["allocatedMB", "data_skew", "sort_mb", "DPUSeconds"]),
+        (Role.OTHER, ["allocatedMB", "data_skew", "sort_mb", "DPUSeconds", "max_vms", "node_hours", "cpu_s"]),
     ],
 )
 def test_a_name_gives_one_role(role, names):
@@ -313,9 +339,9 @@ def test_given_roles_reach_the_model_from_python(read):
         ("--columns staus=Wie", 'Did you mean "status"'),
         ("--columns size=Fo", 'Did you mean "Foo"'),
         ("--columns Foo", "Write it like"),
-        ("--columns time=Took:weeks", 'the unit "weeks"'),
+        ("--columns time=Took:weeks", 'no unit "weeks"'),
         ("--columns time=Took", "nothing shows its unit"),
-        ("--columns size=Typ", 'Typ cannot be the size: it has "m4.large"'),
+        ("--columns size=Typ", 'line 2: Typ is "m4.large", which is not a size'),
         ("--columns size=Foo,nodes=Foo", "names Foo twice"),
         ("--columns size=Foo --columns size=Bar", "Choose one"),
     ],

@@ -117,7 +117,7 @@ def test_the_steps_of_a_slurm_job_are_not_runs(read):
         "JobID|JobName|Elapsed|State\n7|etl|1-02:03:04|CANCELLED by 1001\n7.batch|batch|1-02:03:04|CANCELLED\n"
         "8_1|etl|00:00:09|COMPLETED\n8_1.extern|extern|00:00:09|COMPLETED\n8_1.0|python|00:00:02|COMPLETED\n"
     )
-    with pytest.warns(match="3 rows, such as 7.batch on line 3, are steps"):
+    with pytest.warns(match="line 3: 3 rows such as this are steps"):
         runs = read(text)
     assert runs[["status", "runtime_s"]].to_numpy().tolist() == [["killed", 93784], ["succeeded", 9]]
 
@@ -240,6 +240,90 @@ def test_runs_that_name_no_job_are_counted(cli, tmp_path):
     assert "1 of 7 runs name no job, and are left out" in cli("predict runs.csv --job small --at nodes=4").err
 
 
-def test_a_first_run_with_a_duration_and_a_broken_cell_is_no_second_header(read):
-    runs = read("Duration,Workers\n01:12:05,#REF!\n00:40:00,4\n00:20:00,8\n")
-    assert list(runs["runtime_s"]) == [4325, 2400, 1200]
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        (
+            "name,finalStatus,startedTime,launchTime,finishedTime,elapsedTime\n"
+            "etl,SUCCEEDED,1772330400000,1772331000000,1772331100000,700000\n"
+            "etl,FAILED,1772416800000,0,1772416805000,5000\n",
+            [100, 5],
+        ),
+        (
+            "ExecutionTime,CompletedOn,StartedOn,JobName\n71,2026-03-01T02:19:10Z,2026-03-01T02:00:00Z,etl\n",
+            [71],
+        ),
+        (
+            "run_name,setup_duration,execution_duration,cleanup_duration,run_duration\n"
+            "etl,300000,900000,1000,\netl,0,0,0,1203000\n",
+            [1201, 1203],
+        ),
+        (
+            "task_id\tname\tstatus\ttime\tduration\trealtime\n1\tetl (s1)\tCOMPLETED\t4h\t1h 37m\t1h 36m\n"
+            "2\tetl (s2)\tCACHED\t4h\t2m\t1.5s\n",
+            [5760, 1.5],
+        ),
+        ("realtime,process,submit,%cpu\n5760000,etl,1772330400000,98.5\n", [5760]),
+        (
+            "Type         Date       Time     Input_data_size      Duration(s)          Throughput(bytes/s)  \n"
+            "etl 2026-03-01 09:15:00 1000000000           30.125               33333333\n",
+            [30.125],
+        ),
+        ("command,mean,stddev,median,user,system,min,max\netl,26.5,0.2,25.9,23.4,1.3,25.4,26.7\n", [26.5]),
+        ("s\th:m:s\tmax_rss\tmax_vms\trule_name\n1920.5\t0:32:00\t809.00\t1500.10\tetl\n", [1920.5]),
+    ],
+    ids=["yarn", "glue", "databricks", "nextflow", "nextflow's raw", "hibench", "hyperfine", "snakemake"],
+)
+@pytest.mark.filterwarnings("error")
+def test_an_exports_time_is_that_of_the_run_itself(read, text, seconds):
+    runs = read(text)
+    assert list(runs["runtime_s"]) == seconds
+    assert set(runs["job"]) == {"etl"}
+
+
+def test_the_hours_of_a_databricks_run_are_one_run_and_a_repair_is_another(read):
+    rows = [
+        "1,2026-03-01T02:30Z,2026-03-01T03:00Z,",
+        "1,2026-03-01T03:00Z,2026-03-01T03:10Z,FAILED",
+        "1,2026-03-01T08:00Z,2026-03-01T08:20Z,SUCCEEDED",
+        "2,2026-03-02T02:00Z,2026-03-02T03:00Z,",
+        "2,2026-03-02T03:00Z,2026-03-02T04:00Z,",
+    ]
+    runs = read("\n".join(["run_id,period_start_time,period_end_time,result_state", *rows[::-1]]))
+    assert list(runs["runtime_s"]) == [2400, 1200, 7200]
+    assert list(runs["status"]) == ["failed", "succeeded", "incomplete"]
+
+
+SACCT = "       JobID    JobName    Elapsed \n------------ ---------- ---------- \n"
+
+
+def test_slurms_steps_are_known_by_their_names_if_their_ids_are_cut(read):
+    rows = "".join(f"81234567_10+ {name:>10}   02:00:00 \n" for name in ["sweep", "batch", "extern"] * 2)
+    with pytest.warns(match="4 rows such as this are steps"):
+        assert list(read(SACCT + rows)["job"]) == ["sweep"] * 2
+
+
+def test_a_job_name_that_slurm_cut_short_gets_a_question(read):
+    text = SACCT + "5001         spark_etl+   00:29:33 \n"
+    with pytest.raises(repro.InputError, match=r'line 3: JobName is "spark_etl\+".*columns="job=JobName"'):
+        read(text)
+    assert list(read(text, columns="job=JobName")["job"]) == ["spark_etl+"]
+
+
+def test_hyperfines_parameters_are_the_features_and_two_commands_are_two_jobs(read):
+    def scan(*programs):
+        rows = [f"{each} -T{n},{24 / n},{23 / n},{n}" for n in (1, 2, 4) for each in programs]
+        return read("\n".join(["command,mean,min,parameter_threads", *rows]))
+
+    assert repro.fit(scan("xz"), "runtime_s", model="constant").features == ["parameter_threads"]
+    assert "job" not in scan("xz")
+    assert scan("xz", "zstd")["job"].nunique() > 1
+
+
+@pytest.mark.parametrize("names", ["run_id,try_number", "Run Id,Try Number", "dag_run_id,tryNumber"])
+def test_each_try_of_an_airflow_run_is_kept(read, names):
+    runs = read(f"dag_id,{names},state,duration\netl,r1,1,failed,120\netl,r1,2,success,4380\n")
+    assert runs[["run_id", "try_number", "runtime_s"]].to_numpy().tolist() == [
+        ["r1", 1, 120],
+        ["r1", 2, 4380],
+    ]

@@ -4,6 +4,7 @@ import codecs
 import csv
 import gzip
 import io
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -139,21 +140,21 @@ def test_an_index_saved_by_pandas_is_no_feature(path):
         (CLEAN.replace(",4,", ",-4,"), "negative"),
         (CLEAN.replace("1234.5", "1,5"), "line 2: 7 values"),
         (CLEAN[:-4], "line 3: 4 values.*may be cut short"),
-        ("nodes;spark;runtime_s\n2;3.5;12.400\n4;3.4;6.300\n", "--decimal"),
-        ("nodes;load;runtime_s\n2;0.5;12.400\n32;0.25;950\n", "--decimal"),
+        ("nodes;spark;runtime_s\n2;3.5;12.400\n4;3.4;6.300\n", "decimal="),
+        ("nodes;load;runtime_s\n2;0.5;12.400\n32;0.25;950\n", "decimal="),
         (CLEAN.replace("note", "Job"), 'has "job" twice'),
         (CLEAN.replace("tri", '"tri'), "line 3: unexpected end of data"),
         ("1,2\n3,4\n", "line 1: this must be the header"),
-        ("size,time\nGB,s\n1,2\n3,4\n", "line 2: .*row of units"),
+        ("size,time\nGB,s\n1,2\n3,4\n", 'line 2: time is "s"'),
         (workbook([["nodes", "runtime_s"], [1, "=A2*2"]]), 'runtime_s is "=A2\\*2"'),
-        (workbook(CELLS)[:-99], "cannot be read as an xlsx workbook .it is cut short"),
+        (workbook(CELLS)[:-99], "cannot be read as an xlsx workbook.*It is cut short"),
         (b"\xd0\xcf\x11\xe0\0\0", "an old Excel workbook"),
         (bytes(range(32)) * 9, "neither text nor an xlsx"),
         (gzip.compress(CLEAN.encode()), "compressed. Unpack it"),
         (b"PAR1\x15\x04", "Parquet"),
         ('[\n {"nodes": 2, "runtime_s": 5}]', "JSON, not a table"),
         ("<!DOCTYPE html>\n<title>Sign in</title>", "a web page"),
-        ("nodes runtime_s\n2 10\n4 6\n", "line 1: no comma, semicolon, tab or bar"),
+        ("nodes runtime_s\n2 10\n4 6 s\n", "line 3: 3 values"),
         ("", "holds no runs"),
         (CLEAN.split()[0], "holds no runs"),
     ],
@@ -162,6 +163,87 @@ def test_an_index_saved_by_pandas_is_no_feature(path):
 def test_what_cannot_be_read_for_sure_is_refused_with_its_place(path, content, cause):
     with pytest.raises(repro.InputError, match=cause):
         read(path, content)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "count", "limit"),
+    [
+        ("nodes,runtime_s", "2,5", 200_000, "200,000 rows"),
+        ("nodes,runtime_s", "", 2_000_000, "2,000,000 lines"),
+        (",".join(f"c{n}" for n in range(2001)), "," * 2000, 1, "2,000 columns"),
+        (",".join(f"c{n}" for n in range(2000)), "1", 2500, "5,000,000 cells"),
+    ],
+    ids=["rows", "lines", "columns", "cells"],
+)
+def test_a_table_past_a_limit_is_refused(path, header, row, count, limit):
+    with pytest.raises(repro.InputError, match=f"over {limit}"):
+        read(path, f"{header}\n" + f"{row}\n" * count + row)
+
+
+def test_a_file_past_the_limit_is_refused(path):
+    with path.open("wb") as file:
+        file.truncate(100_000_001)
+    with pytest.raises(repro.InputError, match="over 100,000,000 bytes"):
+        repro.read_runs(path)
+
+
+@pytest.mark.slow
+def test_a_million_blank_rows_take_little_memory(path):
+    read(path, CLEAN)  # so that imports are not counted
+    path.write_text(CLEAN + ",,,,,\r\n" * 1_048_000)
+    tracemalloc.start()
+    try:
+        assert len(repro.read_runs(path)) == 2
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "text", ["instance_type,usd_per_hour\nm5.xlarge,0.192\n", "name,status\nAnn,done\n", "Buy milk\n"]
+)
+def test_runs_are_not_added_to_a_table_of_something_else(cli, path, text):
+    path.write_text(text)
+    assert "runs.csv" in cli("profile --grid n=1 --repeats 1 -- echo {n}").error
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--input runs.csv -- head -n{n} {input}",
+        "--input runs.csv --to link.csv -- head -n{n} {input}",
+        "--input logs --to logs/new.csv -- ls -{n} {input}",
+        "-- head -n{n} ./runs.csv",
+    ],
+)
+def test_runs_are_not_added_to_the_jobs_input(cli, path, tmp_path, flags):
+    path.write_text(CLEAN)
+    (tmp_path / "link.csv").symlink_to(path)
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/a.txt").write_text("a")
+    assert "is among the job's input" in cli(f"profile --grid n=1 {flags}").error
+    assert path.read_text() == CLEAN
+    assert not (tmp_path / "logs/new.csv").exists()
+
+
+def test_a_question_about_dates_does_not_stop_runs_from_being_added(cli, path):
+    path.write_text("day,runtime_s\n01/02/2026,5\n")
+    assert cli("profile --grid n=1 --repeats 1 -- echo {n}").error is None
+    assert len(repro.read_runs(path, columns="date=day:dmy")) == 2
+
+
+def test_blank_rows_stay_where_they_are(path):
+    path.write_text("run_id,job,status,runtime_s\n\na,,incomplete,\n,,,\nb,x,failed,2")
+    add_runs(path, pd.concat([run("a", job="x"), run("c", job="x")]))
+    assert path.read_text().split("\n")[1:] == [
+        "",
+        "a,x,succeeded,1.234",
+        ",,,",
+        "b,x,failed,2",
+        "c,x,succeeded,1.234",
+        "",
+    ]
 
 
 def test_a_missing_file_is_named(tmp_path):

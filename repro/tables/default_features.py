@@ -130,8 +130,10 @@ def warn_if_jobs_are_pooled(
     """
     job_columns = {job, *job_like_columns(runs)}
     if "job" in runs and runs["job"].nunique() > 1 and {job, *features}.isdisjoint(job_like_columns(runs)):
-        message = f'These runs of {runs["job"].nunique()} different jobs are fitted as one. Select one, or pass job="job".'
-        warnings.warn(message, AssumptionWarning, stacklevel=USER_STACK_LEVEL)
+        message = f"These runs of {runs['job'].nunique()} different jobs are fitted as one."
+        warnings.warn(
+            f'{message} Select one, or pass job="job".', AssumptionWarning, stacklevel=USER_STACK_LEVEL
+        )
     if (
         not runs.columns.is_unique
         or not {target, *features} <= set(runs)
@@ -150,7 +152,7 @@ def warn_if_jobs_are_pooled(
 
 
 def _parts_jobs(runs: pd.DataFrame, name: str, target: str, features: Sequence[str]) -> bool:
-    """Whether a column is text that may be the job: by its name, or unless its values take about as long as each other."""
+    """Whether a column is text that may be the job: by its name, or unless its values take about equally long."""
     column = runs[name]
     if is_amount(column) or column.nunique() < 2:
         return False

@@ -9,6 +9,7 @@ import warnings
 import pandas as pd
 
 from repro.errors import DataWarning, InputError, option
+from repro.tables.amounts import read_amounts, refuse_unread
 from repro.tables.cells import place, refuse_cells
 from repro.tables.column_option import Columns, given_roles
 from repro.tables.dates import holds_dates
@@ -17,9 +18,9 @@ from repro.tables.meanings import (
     columns_with,
     dates_in,
     free_columns,
-    holds_mostly_numbers,
     is_amount,
     is_profile,
+    named_columns,
     settle,
     settled_roles,
     unit_of,
@@ -28,7 +29,7 @@ from repro.tables.meanings import (
 )
 from repro.tables.outcomes import with_status
 from repro.tables.quantities import SECONDS_PER_UNIT, is_time_unit
-from repro.tables.roles import KINDS_OF_ROLE, Role, header_of
+from repro.tables.roles import Role, header_of
 
 STANDARD_COLUMNS = {
     Role.STATUS: "status",
@@ -63,7 +64,8 @@ def interpret(runs: pd.DataFrame, columns: Columns = None, nodes: str | None = N
     done = settled_roles(runs).keys() - given.roles.keys()
     runs = runs.copy(deep=False)
     settle(runs, given.roles, given.units)
-    _require_numbers(runs, given.roles)
+    for role in NUMERIC_ROLES:
+        _require_numbers(runs, role, given.roles.get(role.value, []))
 
     for standard in ("run_id", "try_number"):
         for name in header_of(runs).named(standard):
@@ -103,19 +105,21 @@ def describe(runs: pd.DataFrame) -> str:
     return ", ".join(parts)
 
 
-def _require_numbers(runs: pd.DataFrame, given: dict[str, list[str]]) -> None:
-    """Refuse text in a column that was given a numeric role, or that would have one but for that text."""
-    texts = [name for name in free_columns(runs) if runs[name].dtype.kind == "O" and not is_profile(runs)]
-    for role in NUMERIC_ROLES:
-        names = given.get(role.value, [])
-        if role.value not in settled_roles(runs):
-            preferred = header_of(runs).named(*KINDS_OF_ROLE[role])[:1]
-            names = [name for name in preferred if name in texts and holds_mostly_numbers(runs[name])]
-        for name in names:
-            numbers = pd.to_numeric(runs[name], errors="coerce")
-            is_wrong = runs[name].notna() & (numbers.isna() | (runs[name].dtype.kind in "mM"))
-            refuse_cells(runs[name][is_wrong], f"which is no number, so it cannot be the {role.value}.")
-            runs[name] = numbers
+def _require_numbers(runs: pd.DataFrame, role: Role, given: list[str]) -> None:
+    """Refuse a bad cell that would turn the column of a numeric role into text, and so leave it unused."""
+    is_open = role.value not in settled_roles(runs) and not is_profile(runs)
+    for name in named_columns(runs, role) if is_open else given:
+        if is_amount(runs[name]):
+            return
+        kind = role.value if given else header_of(runs).kinds[name]
+        texts = runs[name].dropna().astype(str)
+        amounts = read_amounts(texts, kind, unit_of(runs, name))
+        if given or (amounts.are_meant_as_amounts(texts) and runs[name].dtype != "category"):
+            none = option("columns", f"{role.value}=")
+            refuse_unread(amounts.unread(texts), kind, f" To use no such column, give {none}")
+        if given:
+            refuse_cells(texts[pd.to_numeric(texts, errors="coerce").isna()], "which is no plain number.")
+            runs[name] = pd.to_numeric(runs[name])
 
 
 def _without_steps(runs: pd.DataFrame) -> pd.DataFrame:
@@ -237,20 +241,15 @@ def _job_sources(runs: pd.DataFrame) -> list[str]:
         parameters = runs.filter(regex=header.export.parameters)
         if not parameters.empty and not parameters.duplicated().any():
             return []
-    free = [name for name in free_columns(runs) if name != "job"]
 
     def repeating(kind: str) -> list[str]:
         return [
-            name for name in header.named(kind) if name in free and runs[name].dropna().duplicated().any()
+            name for name in free_columns(runs, header.named(kind)) if runs[name].dropna().duplicated().any()
         ]
 
     ids = repeating("job_id")
-    jobs = [
-        name
-        for name in header.named("job") + repeating("label")
-        if name in free and not is_amount(runs[name])
-    ]
-    jobs += ids
+    names = named_columns(runs, Role.JOB) + repeating("label")
+    jobs = [name for name in names if name != "job" and not is_amount(runs[name])] + ids
     # Databricks calls the runs of every unnamed job "Untitled". In Slurm, which has no run_id, a job's id is a run's.
     if ids and "run_id" in runs and runs[jobs[0]].nunique() == 1 < runs[ids[0]].nunique():
         jobs = ids

@@ -39,9 +39,8 @@ TOTAL = (
 )
 SURE_LABEL = re.compile(rf"({TOTAL}):?")
 # Labels that count if only one row has them. A job may be called "sum" or "sales total", but then it runs again.
-LIKELY_LABEL = re.compile(
-    rf"(({TOTAL}|sum|mean|median|min(imum)?|max(imum)?|count|st(an)?d(ard)?\.? ?(dev(iation)?)?)( \(.*\))?|.* ({TOTAL})):?"
-)
+STATISTIC = r"sum|mean|median|min(imum)?|max(imum)?|count|st(an)?d(ard)?\.? ?(dev(iation)?)?"
+LIKELY_LABEL = re.compile(rf"(({TOTAL}|{STATISTIC})( \(.*\))?|.* ({TOTAL})):?")
 MIN_ROWS_SUMMED = 3  # A run of 3 GB may well take as long as those of 1 and 2 GB together.
 SUM_TOLERANCE = 0.001  # relative, since the numbers may be shown rounded
 

@@ -6,7 +6,7 @@ role. What is settled travels with the table in `DataFrame.attrs`, which pandas 
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
@@ -70,11 +70,16 @@ def settle(
             runs.attrs = {**runs.attrs, key: {**runs.attrs.get(key, {}), **new}}
 
 
-def free_columns(runs: pd.DataFrame) -> list[str]:
-    """List the columns that may get a role: they have none yet, some value, and a name of their own."""
+def free_columns(runs: pd.DataFrame, names: Iterable[str]) -> list[str]:
+    """List those of some columns that may get a role: they have none yet, some value, and a name of their own."""
     taken = {name for names in settled_roles(runs).values() for name in names}
-    is_free = ~runs.columns.duplicated(keep=False) & ~runs.columns.isin(taken) & runs.notna().any().to_numpy()
-    return list(runs.columns[is_free])
+    taken.update(runs.columns[runs.columns.duplicated()])
+    return [name for name in names if name not in taken and runs[name].notna().any()]
+
+
+def named_columns(runs: pd.DataFrame, role: Role) -> list[str]:
+    """List the free columns that are named for a role, whatever their values. The preferred one is first."""
+    return free_columns(runs, header_of(runs).named(*KINDS_OF_ROLE[role]))
 
 
 def columns_with(runs: pd.DataFrame, role: Role) -> list[str]:
@@ -90,10 +95,9 @@ def columns_with(runs: pd.DataFrame, role: Role) -> list[str]:
     settled = settled_roles(runs)
     if role.value in settled:
         return settled[role.value]
-    free = free_columns(runs)
-    named = [name for name in header_of(runs).named(*KINDS_OF_ROLE[role]) if name in free]
+    named = named_columns(runs, role)
     if role is Role.DATE:
-        names = dict.fromkeys(named + [name for name in free if name not in TEXT_COLUMNS])
+        names = dict.fromkeys(named + free_columns(runs, runs.columns.drop(TEXT_COLUMNS, errors="ignore")))
         return [name for name in names if holds_dates(runs[name], is_named=name in named)]
     return [
         name for name in named if name != "runtime_s" and is_amount(runs[name]) == (role in NUMERIC_ROLES)

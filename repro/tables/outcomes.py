@@ -10,8 +10,8 @@ import pandas as pd
 from repro.errors import DataWarning, InputError, option
 from repro.tables.cells import is_blank, plain_words
 from repro.tables.columns import NEVER_FEATURES, STATUSES
-from repro.tables.meanings import free_columns, is_amount, settle, settled_roles, were_added
-from repro.tables.roles import KINDS_OF_ROLE, Role, header_of, kind_of_word
+from repro.tables.meanings import free_columns, is_amount, named_columns, settle, settled_roles, were_added
+from repro.tables.roles import Role, header_of, kind_of_word
 
 # What one cell can say, besides the four statuses.
 FINISHED = "finished"  # It ended, and succeeded unless another column objects.
@@ -130,15 +130,14 @@ def _sources(runs: pd.DataFrame) -> list[str]:
     if given is not None:
         return [*given, "status"] if given and were_added(runs, "status", runs[given[0]]) else given
     header = header_of(runs)
-    free = free_columns(runs)
-    named = [name for name in header.named(*KINDS_OF_ROLE[Role.STATUS]) if name in free]
+    named = named_columns(runs, Role.STATUS)
     sources = [name for name in named if name == "status" or _has_outcomes(runs, name)]
     # Beside a column that says "succeeded", another may be the outcome of something else, or a setting.
     if not any("succeeded" in _outcomes(runs, name) for name in sources):
-        unnamed = [name for name in header.named("", "text") if name in free and name not in NEVER_FEATURES]
-        sources += [name for name in unnamed if _shows_failures(runs[name])]
-    for name in [] if sources else header.named("status", "error_text"):
-        if name in free and (not is_amount(runs[name]) or set(runs[name].dropna()) == {0, 1}):
+        unnamed = free_columns(runs, header.named("", "text"))
+        sources += [name for name in unnamed if name not in NEVER_FEATURES and _shows_failures(runs[name])]
+    for name in [] if sources else free_columns(runs, header.named("status", "error_text")):
+        if not is_amount(runs[name]) or set(runs[name].dropna()) == {0, 1}:
             warnings.warn(
                 f"{name} has no word that is known as an outcome, so every run counts as succeeded. "
                 f"If some did not, add a column status with these words: {', '.join(STATUSES)}.",

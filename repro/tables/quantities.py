@@ -5,6 +5,7 @@ such as the "M" of 5M rows.
 """
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 import humanfriendly
@@ -44,6 +45,7 @@ _CLOCK = re.compile(
     r"(?:(?P<days>[0-9]+)(?:-|\s*d(?:ays?)?,?\s*))?(?P<time>[0-9]+(?::[0-5][0-9]){1,2}(?:\.[0-9]+)?)"
 )
 _ISO_DURATION = re.compile(r"^p([0-9]+d)?t")
+_START = re.compile(r"-?[0-9.,pP]")  # This passes over most text quickly.
 _SIZE = re.compile(rf"({_AMOUNT})\s*([a-z]+)")
 _NUMERAL_WITH_MARKS = re.compile(r"[0-9]+(?:[.,][0-9]+|\s[0-9]{3}(?![0-9]))+")
 
@@ -130,7 +132,8 @@ def quantity_readings(text: str, parse: Callable[[str], float | None]) -> Readin
     Returns:
         Its value under each decimal mark that gives it one.
     """
-    if len(text) > MAX_NUMBER_LENGTH:
+    text = unicodedata.normalize("NFKC", text)
+    if len(text) > MAX_NUMBER_LENGTH or not _START.match(text):
         return {}
     values = {mark: parse(_with_plain_numerals(text, mark)) for mark in ".,"}
     return {mark: value for mark, value in values.items() if value is not None}

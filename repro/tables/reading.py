@@ -6,22 +6,17 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Collection
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from repro.errors import DataWarning, InputError, option
+from repro.tables.amounts import Amounts, read_amounts, refuse_unread
 from repro.tables.cells import (
-    BLANKS,
-    SCHEDULER_BLANKS,
     Readings,
     evident_marks,
     is_ambiguous,
-    number_readings,
-    place,
     refuse_cells,
     unescape_formula,
     value_key,
@@ -38,7 +33,6 @@ from repro.tables.columns import (
 from repro.tables.interpreting import describe, interpret
 from repro.tables.layout import find_layout
 from repro.tables.meanings import (
-    NUMERIC_ROLES,
     column_with,
     is_amount,
     is_profile,
@@ -48,29 +42,14 @@ from repro.tables.meanings import (
 )
 from repro.tables.old_sizes import separate_old_sizes
 from repro.tables.quantities import (
-    MULTIPLIERS,
-    TIME_UNITS,
-    base_amount,
     is_size_unit,
-    is_time_unit,
-    parse_duration,
-    parse_size,
-    quantity_readings,
-    size_unit,
 )
-from repro.tables.roles import KINDS_OF_ROLE, TIME_KINDS, Role, clock_unit_in_name, header_of, unit_in_name
+from repro.tables.roles import Role, header_of
 from repro.tables.sheets import Sheet, parse_sheet, read_bytes
 
 LEADING_ZERO = re.compile(r"0[0-9]+")  # A value such as 007 is an identifier, not a number.
-# Text that is meant as an amount, as "800 Go", "~5 min" and "12:05" are, and "2xlarge" and "1.txt" are not.
-LIKE_AMOUNT = re.compile(r"[~<>]? ?\d([\d.,:]*\d)?([^\W\d]{0,3}| \w+)")
-NUMBER = re.compile(r"^[\d.,\s]+")
 EXACT_INTEGER_LIMIT = 2**53  # From here on, a float cannot hold every integer.
-SIGNIFICANT_DIGITS = 15  # of a conversion, so that 0.3 h is 1080 s and not 1079.9999999999998
 TIME_COLUMNS = ("runtime_s", "cpu_s")
-MEMORY_KINDS = ("memory", "other_memory")
-BYTE_KINDS = ("size", *MEMORY_KINDS)
-AMOUNT_KINDS = {*BYTE_KINDS, *TIME_KINDS, "rows", "nodes", "executors", "capacity", "cores"}
 UNIT_NAMES = {
     "ms": "milliseconds",
     "s": "seconds",
@@ -81,20 +60,6 @@ UNIT_NAMES = {
 }
 
 logger = logging.getLogger(__name__)
-
-
-class Amounts(NamedTuple):
-    """A column's cells, read as numbers.
-
-    Attributes:
-        readings: those of each cell that is not blank. A cell with none keeps the column from being numeric.
-        unit: the unit of the numbers, if the cells had units.
-        is_converted: whether the numbers differ from those that were written.
-    """
-
-    readings: dict[str, Readings]
-    unit: str | None = None
-    is_converted: bool = False
 
 
 def read_runs(
@@ -184,7 +149,7 @@ class ParsedSheet:
         for name, kind in self._kinds.items():
             if name in TEXT_COLUMNS or folded(name) in self._verbatim:
                 continue
-            self.amounts[name] = _read_amounts(self.cells[name], kind, self._given.units.get(name))
+            self.amounts[name] = read_amounts(self.cells[name], kind, self._given.units.get(name))
             readings = self.amounts[name].readings
             # Among semicolons, the point of a column that never varies may be that of a version too.
             is_constant = len(readings) == 1 < len(self.cells) and "." in min(readings)
@@ -212,13 +177,10 @@ class ParsedSheet:
         """Give the runs after `interpret`, and tell the user what was decided of the file.
 
         Raises:
-            InputError: as `to_frame` and `interpret` do, and for a value that a column with a role cannot hold.
+            InputError: as `to_frame` and `interpret` do.
         """
         path = self.sheet.path
-        table = self.to_frame()
-        if not is_profile(table):
-            self._refuse_unread_roles()
-        runs = interpret(table, self._columns)
+        runs = interpret(self.to_frame(), self._columns)
         # At this level, Python shows a message even if the program has not set up logging.
         if not is_encoding_given and not self.sheet.encoding.startswith(("ascii", "utf")):
             logger.warning(
@@ -232,68 +194,30 @@ class ParsedSheet:
             _ask_for_size(runs, path)
         return runs.reset_index(drop=True)
 
-    def _unread(self, name: str) -> pd.Series:
-        """The cells of a column that are neither blank nor amounts."""
-        return self._cells_among(
-            name, [cell for cell, each in self.amounts[name].readings.items() if not each]
-        )
-
-    def _cells_among(self, name: str, texts: list[str]) -> pd.Series:
-        return self.cells[name][self.cells[name].isin(texts)]
-
-    def _refuse_unread_roles(self) -> None:
-        """A column that is meant as a time or a feature must not become text, and so go unused, by one bad cell."""
-        header = header_of(self.cells)
-        for role in NUMERIC_ROLES:
-            named = [
-                name for name in header.named(*KINDS_OF_ROLE[role]) if self._kinds[name] == header.kinds[name]
-            ]
-            for name in self._given.roles.get(role.value, named)[:1]:
-                readings = self.amounts[name].readings if name in self.amounts else {}
-                cells = self._cells_among(name, list(readings))
-                is_amount_like = [bool(readings[cell] or LIKE_AMOUNT.fullmatch(cell)) for cell in cells]
-                if readings and np.mean(is_amount_like) >= 1 / 2:
-                    self._refuse_unread(
-                        name, f" To use no such column, give {option('columns', f'{role.value}=')}"
-                    )
-
-    def _refuse_unread(self, name: str, more_advice: str = "") -> None:
-        unread = self._unread(name)
-        advice = "which is not a plain number. Write it like 1234.5, or leave it blank if unknown."
-        if self._kinds[name] in BYTE_KINDS:
-            advice = "which is not a size. Write it like 800 GB, or leave it blank if unknown."
-        elif len(unread) and parse_duration(unread.iloc[0], "h"):
-            advice = (
-                "which may be hours and minutes, or minutes and seconds. Say what comes first, with "
-                f"{option('columns', f'time={name}:h')} or {option('columns', f'time={name}:min')}."
-            )
-        elif self._kinds[name] in TIME_KINDS:
-            advice = "which is not a time. Write it like 3 min or 0:03:00, or leave it blank if unknown."
-        refuse_cells(unread, advice + more_advice)
-
     def _typed_column(self, name: str) -> pd.Series:
         if name not in self.amounts:
             return self._text_column(name)
-        readings, unit, is_converted = self.amounts[name]
+        cells = self.cells[name]
+        amounts = self.amounts[name]
+        unread = amounts.unread(cells)
         if name in AMOUNT_COLUMNS:
-            self._refuse_unread(name)
-        elif not all(readings.values()) or any(map(LEADING_ZERO.fullmatch, readings)):
+            refuse_unread(unread, self._kinds[name])
+        elif len(unread) or any(map(LEADING_ZERO.fullmatch, amounts.readings)):
+            if amounts.unit and 0 < len(unread) < len(amounts.readings) / 2:
+                self._notes.append(
+                    f'{name} is text, since it has "{unread.iloc[0]}" on line {unread.index[0]}.'
+                )
             return self._text_column(name)
-        if is_converted:
-            self._notes.append(f"{name} is given in {UNIT_NAMES.get(unit, unit)}.")
-        mark = self._decimal_mark(name)
+        if amounts.is_converted:
+            self._notes.append(f"{name} is given in {UNIT_NAMES.get(amounts.unit, amounts.unit)}.")
+        mark = self._decimal_mark(cells, amounts.readings)
         # Without the mark, either a cell has only one value, or it is a count, whose larger reading is the whole one.
-        values = {cell: each.get(mark, max(each.values())) for cell, each in readings.items()}
-        column = pd.Series(
-            [values.get(cell, np.nan) for cell in self.cells[name]], self.cells.index, name=name
-        )
-        is_negative = column.astype(float) < 0
-        if name in TIME_COLUMNS and is_negative.any():
-            message = f"{place(column[is_negative])}: {name} is negative, so it counts as not measured."
-            warnings.warn(message, DataWarning, stacklevel=6)
-            return column.mask(is_negative)
+        values = {cell: each.get(mark, max(each.values())) for cell, each in amounts.readings.items()}
+        column = pd.Series([values.get(cell, np.nan) for cell in cells], cells.index)
+        if name in TIME_COLUMNS:
+            return column.mask(column < 0)  # It was not measured.
         if name in AMOUNT_COLUMNS:
-            refuse_cells(column[is_negative], "which is negative. Leave it blank if unknown.")
+            refuse_cells(cells[column < 0], "which is negative. Leave it blank if unknown.")
         is_whole = name in COUNT_COLUMNS and ((column % 1 == 0) & (column < EXACT_INTEGER_LIMIT)).all()
         return column.astype(int) if is_whole else column
 
@@ -316,13 +240,12 @@ class ParsedSheet:
             {text: unicodedata.normalize("NFC", texts[0]) for texts in alike for text in texts}
         )
 
-    def _decimal_mark(self, name: str) -> str:
+    def _decimal_mark(self, cells: pd.Series, readings: dict[str, Readings]) -> str:
         """The mark with which to read a column's numbers such as 1,234, or "" if it needs none."""
-        readings = self.amounts[name].readings
         if self.decimal:
             mismatched = [cell for cell, each in readings.items() if self.decimal not in each]
             refuse_cells(
-                self._cells_among(name, mismatched), f'which does not have the decimal mark "{self.decimal}".'
+                cells[cells.isin(mismatched)], f'which does not have the decimal mark "{self.decimal}".'
             )
             return self.decimal
 
@@ -331,10 +254,10 @@ class ParsedSheet:
             return min(marks)
         ambiguous = [cell for cell, each in readings.items() if is_ambiguous(each)]
         # A count has no decimals, so 1,234 is whole. But 4,000 could be 4 as well as 4000.
-        is_count = name in COUNT_COLUMNS and not all(cell.endswith("000") for cell in ambiguous)
+        is_count = cells.name in COUNT_COLUMNS and not all(cell.endswith("000") for cell in ambiguous)
         if marks or self.marks or not is_count:
             refuse_cells(
-                self._cells_among(name, ambiguous),
+                cells[cells.isin(ambiguous)],
                 "which may have decimals or thousands. "
                 f"Say which mark is the decimal one, with {option('decimal', '.')} or {option('decimal', ',')}",
             )
@@ -351,55 +274,6 @@ class ParsedSheet:
             self.sheet.delimiter == ";" and self.marks == {"."} and (has_commas or looks_grouped)
         )
         return set() if is_contradicted else self.marks
-
-
-def _read_amounts(column: pd.Series, kind: str, given_unit: str | None) -> Amounts:
-    """Read a column as numbers: in the unit of its name, or else the one that all its cells have, or seconds or bytes."""
-    name = str(column.name)
-    blanks = BLANKS | SCHEDULER_BLANKS if kind in AMOUNT_KINDS else BLANKS
-    readings = {cell: number_readings(cell) for cell in set(column) if cell.lower() not in blanks}
-    with_units = [cell for cell in readings if not readings[cell]]
-    # Under the name of a date, 02:00:00 is a time of day.
-    if not with_units or kind in KINDS_OF_ROLE[Role.DATE]:
-        return Amounts(readings)
-
-    unit = given_unit or unit_in_name(name)
-    of_memory = kind in MEMORY_KINDS and (unit is None or "i" in unit)
-    has_seconds = any(cell.count(":") == 2 for cell in with_units)
-    clock_unit = clock_unit_in_name(name) or ("min" if has_seconds else unit)
-    as_sizes = {
-        cell: quantity_readings(cell, partial(parse_size, of_memory=of_memory)) for cell in with_units
-    }
-    as_times = {
-        cell: quantity_readings(cell, partial(parse_duration, clock_unit=clock_unit)) for cell in with_units
-    }
-    is_time = kind in TIME_KINDS or is_time_unit(unit)
-    if kind not in BYTE_KINDS and not is_size_unit(unit):
-        is_time |= sum(map(bool, as_times.values())) > sum(map(bool, as_sizes.values()))
-    amounts = as_times if is_time else as_sizes
-
-    words = {NUMBER.sub("", cell).lower() for cell in with_units if amounts[cell]}
-    written_units = {
-        TIME_UNITS.get(word) if is_time else size_unit(word, of_memory=of_memory) for word in words
-    }
-    bare = [cell for cell, each in readings.items() if each and max(each.values()) > 0]
-    as_written = written_units.pop() if len(written_units) == 1 and not bare else None
-    unit = unit or as_written
-    # 500k, 2M and 900 may count anything, such as rows. But `du -h` writes a size as 1.6T.
-    is_count = not is_time and kind not in BYTE_KINDS and words <= MULTIPLIERS.keys()
-    if unit is None and not is_count:
-        unit = "s" if is_time else "B"
-        if words:  # Beside "5 min", nothing shows the unit of 20.
-            readings |= {cell: {} for cell in bare}
-    divisor = base_amount(unit) if unit else 1
-    for cell, each in amounts.items():
-        readings[cell] = {mark: _rounded(amount / divisor) for mark, amount in each.items()}
-    return Amounts(readings, unit, is_converted=unit is None or unit != as_written)
-
-
-def _rounded(amount: float) -> int | float:
-    rounded = float(f"{amount:.{SIGNIFICANT_DIGITS}g}")
-    return int(rounded) if rounded.is_integer() else rounded
 
 
 def _ask_for_size(runs: pd.DataFrame, path: Path) -> None:

@@ -57,6 +57,7 @@ KINDS_OF_ROLE = {
     Role.DATE: ["start", "date", "end"],
 }
 TIME_KINDS = ("time", "total_cpu", "other_time")
+MEMORY_KINDS = ("memory", "other_memory")
 FEATURE_ROLE_OF_KIND = {kind: role for role in FEATURE_ROLES for kind in KINDS_OF_ROLE[role]}
 # A name of these kinds is known with a unit too, such as this one.
 EXAMPLE_UNITS = {"time": "s", "total_cpu": "s", "size": "gb", "memory": "gb"}
@@ -281,4 +282,4 @@ def may_be_running_time(name: object) -> bool:
 
 def names_memory(name: object) -> bool:
     """Tell whether a name is that of a memory, so that the g of 8g in its column means GiB."""
-    return kind_of(name) in ("memory", "other_memory")
+    return kind_of(name) in MEMORY_KINDS

@@ -74,13 +74,11 @@ class Sheet:
 def read_bytes(path: Path) -> bytes:
     """Read a table's file, or raise an `InputError` if it cannot be read or is too large."""
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        _require_at_most(path, path.stat().st_size, MAX_BYTES, "bytes")
+        return path.read_bytes()
     except OSError as error:
         advice = " For a folder of logs, use `repro import`." if path.is_dir() else ""
         raise InputError(f"Cannot read {path}: {error.strerror}.{advice}") from None
-    _require_at_most(path, len(data), MAX_BYTES, "bytes")
-    return data
 
 
 def parse_sheet(path: Path, data: bytes, encoding: str | None = None) -> Sheet:

@@ -126,6 +126,9 @@ def _suggested_order(series: Series, total: int, goal: str, seed: int) -> Iterat
     grid = series.recorder.grid
     cells = [grid.cells(run.settings) for run in series.planned.values()]
     all_runs = pd.DataFrame(cells, index=list(series.planned))
+    all_runs["ran_on"] = (
+        series.recorder.engine.place
+    )  # This marks a profile, whose settings may have any form.
     while len(series.done) < total:
         results = series.done.set_index("run_id").reindex(columns=["status", "runtime_s"])
         runs = all_runs.loc[results.index].join(results)
