@@ -133,6 +133,12 @@ def test_a_name_that_only_looks_like_a_running_time_gets_a_question(ask, names):
     assert "--columns time=" in ask(f"n,{names}\n1,26,25,27\n2,14,13,15\n4,8,7,9\n", "predict --at n=4")
 
 
+def test_a_time_of_day_beside_its_date_is_no_running_time(read):
+    text = "Date,Time,nodes\n2026-03-01,09:15:00,2\n"
+    assert "runtime_s" not in read(text)
+    assert list(read(text, columns="time=Time")["runtime_s"]) == [33300]
+
+
 def test_a_time_with_no_unit_yields_to_the_span_from_start_to_end(read):
     runs = read("start,end,Duration\n2026-03-01 02:00,2026-03-01 02:30,29\n")
     assert list(runs["runtime_s"]) == [1800]
@@ -146,6 +152,7 @@ def test_a_time_with_no_unit_yields_to_the_span_from_start_to_end(read):
         ("Wirkungsgrad", lambda runs: (224.36 / runs["time_s"] / runs["threads"]).round(3)),
         ("bill", lambda runs: (runs["time_s"] * runs["threads"] / 3600).round(4)),
         ("mb_per_s", lambda runs: (5000 / runs["time_s"]).round()),
+        ("Durchsatz", lambda runs: (1e6 / runs["time_s"]).round()),
         ("shuffle_ms", lambda runs: runs["time_s"] * 300),
         ("sla_minutes", lambda runs: [60, 90] * 4),
         ("deadline_s", lambda runs: [60, 90] * 4),

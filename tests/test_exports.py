@@ -294,6 +294,11 @@ def test_the_hours_of_a_databricks_run_are_one_run_and_a_repair_is_another(read)
     assert list(runs["status"]) == ["failed", "succeeded", "incomplete"]
 
 
+def test_those_hours_are_added_up_if_the_export_has_no_dates(read):
+    runs = read("run_id,result_state,duration_s\n1,SUCCEEDED,1800\n1,,3600\n")
+    assert runs[["status", "runtime_s"]].to_numpy().tolist() == [["succeeded", 5400]]
+
+
 SACCT = "       JobID    JobName    Elapsed \n------------ ---------- ---------- \n"
 
 

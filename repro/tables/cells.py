@@ -21,7 +21,8 @@ MAX_INTEGER_LENGTH = 18  # A longer integer may not fit in 64 bits, so it become
 Readings = dict[str, int | float]
 Rows = dict[int, list[str]]  # The cells of each row, by its line number in the file.
 
-_INVISIBLE = re.compile(r"[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # These come along when text is pasted.
+# These come along when text is pasted, or copied from a terminal with its colours.
+_INVISIBLE = re.compile(r"[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]|\x1b\[[0-9;]*m")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 # These say nothing of a number's scale. Prices are in dollars, so no other currency's sign is dropped.
 _LABEL = re.compile(r"^\$\s?|\s?[$%]$|\s(?:dpu|node|worker|core)s?$", re.IGNORECASE)

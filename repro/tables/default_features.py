@@ -25,7 +25,8 @@ MIN_RUNS_FOR_REMARK = 4  # In fewer runs, a real category may also have no value
 # Arguments, addresses and sentences are no categories, and may hold a password.
 FREE_TEXT = r"=|://|(?:^|\s)--?[a-zA-Z]|(?:\S+\s+){5}|.{60}"
 # A real setting never explains the target this well, as a share of it, since runs have noise.
-MAX_ROUNDING_ERROR = 0.01
+MAX_ROUNDING_ERROR = 0.02
+MIN_WHOLE_RESULT = 1000  # Smaller results, such as a speedup, have fractions.
 # Runs of one setting whose typical times differ by this factor are not the same job with noise.
 DIFFERENT_JOB_FACTOR = 1.5
 USER_STACK_LEVEL = 4
@@ -95,16 +96,16 @@ def _is_remark(runs: pd.DataFrame, name: str) -> bool:
 
 def _computed_from_target(runs: pd.DataFrame, target: str, names: list[str]) -> list[str]:
     """The columns that are the target, or its inverse, times powers of the settings, as a speedup or a cost is."""
-    table = runs[[target, *names]].select_dtypes("number").astype(float)
+    table = runs.filter([target, *names]).select_dtypes("number").astype(float)
     table = table.loc[:, (table > 0).any()]
     logs = np.log(table.where(table > 0)).dropna()
-    # Such a column has fractions, and seldom the same value twice.
+    # Such a column seldom has a small whole number, or the same value twice.
     suspects = [
         name
         for name in names
         if name in logs
         and not kind_of(name)
-        and (table[name] % 1 > 0).any()
+        and ((table[name] % 1 > 0) | (table[name] > MIN_WHOLE_RESULT)).any()
         and logs[name].nunique() > len(logs) / 2
     ]
     settings = logs.drop(columns=[target, *suspects], errors="ignore").assign(_constant=1.0).to_numpy()

@@ -145,15 +145,16 @@ def _with_periods_joined(runs: pd.DataFrame) -> pd.DataFrame:
     header = header_of(runs)
     if not header.export.periods_of:
         return runs
-    (start, _) = header.find(*header.export.time_from[0])
-    runs = runs.assign(**{start: dates_in(runs, start)}).sort_values(start)
+    results = header.named("status", "cause")
+    moments = {name: dates_in(runs, name) for name in header.named("start", "end")}
+    runs = runs.assign(**moments).sort_values([*moments, *results], na_position="first", kind="stable")
     run = runs[header.find(header.export.periods_of)[0]]
-    has_result = runs[header.named("status", "cause")].notna().any(axis="columns")
+    has_result = runs[results].notna().any(axis="columns")
     earlier_tries = has_result.groupby(run).cumsum() - has_result
     periods = runs.groupby([run, earlier_tries], dropna=False)
     sums = {name: periods[name].transform("sum") for name in columns_with(runs, Role.TIME)}
-    runs = runs.assign(**sums, **{start: periods[start].transform("min")})
-    return runs[periods.cumcount(ascending=False) == 0]
+    starts = {name: periods[name].transform("min") for name in header.named("start")}
+    return runs.assign(**sums, **starts)[periods.cumcount(ascending=False) == 0]
 
 
 def _with_runtime(runs: pd.DataFrame) -> pd.DataFrame:

@@ -78,7 +78,11 @@ def find_layout(path: Path, all_rows: Rows) -> Layout:
     Raises:
         InputError: if the header is missing or unclear, or if a row has the wrong number of cells.
     """
-    rows = {line: row for line, row in all_rows.items() if any(row) and not RULE.fullmatch("".join(row))}
+    rows = {
+        line: row
+        for line, row in all_rows.items()
+        if not all(map(is_blank, row)) and not RULE.fullmatch("".join(row))
+    }
     if not rows:
         return Layout(header_line=0, positions={}, cells=pd.DataFrame())
     header_line = find_header_line(rows)

@@ -6,6 +6,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Collection
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -145,7 +146,12 @@ class ParsedSheet:
         self._notes: list[str] = []
         # The word of a role is also the name of its first kind.
         given_kinds = {name: role for role, names in self._given.roles.items() for name in names}
-        self._kinds = header_of(self.cells).kinds | given_kinds
+        kinds = header_of(self.cells).kinds
+        # Right after a date, a clock under the name "Time" may well be the time of day.
+        times_of_day = [
+            name for left, name in pairwise(self.cells) if (kinds[left], folded(name)) == ("date", "time")
+        ]
+        self._kinds = kinds | dict.fromkeys(times_of_day, "date") | given_kinds
         for name, kind in self._kinds.items():
             if name in TEXT_COLUMNS or folded(name) in self._verbatim:
                 continue
