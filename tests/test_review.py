@@ -189,7 +189,7 @@ def test_dates_as_scripts_and_spreadsheets_write_them_put_the_newest_row_last(wr
 
 def test_dates_that_can_be_read_in_two_ways_are_not_guessed():
     runs = history(12)
-    with pytest.warns(repro.AssumptionWarning, match="whether the day or the month comes first"):
+    with pytest.raises(repro.InputError, match="date=started_at:dmy"):
         repro.review(runs.assign(started_at=runs["started_at"].dt.strftime("%d/%m/%Y")))
 
 

@@ -23,7 +23,7 @@ CLUSTER_AND_INPUT = (Role.SIZE, Role.NODES, Role.MACHINE)
 MIN_FILLED = 0.8  # A feature with more blanks would cost too many runs.
 MIN_RUNS_FOR_REMARK = 4  # In fewer runs, a real category may also have no value twice.
 # Arguments, addresses and sentences are no categories, and may hold a password.
-FREE_TEXT = r"=|://|(?:^|\s)--?[a-zA-Z]|(?:\S+\s+){5}|.{60}"
+FREE_TEXT = r"\w=|://|(?:^|\s)--?[a-zA-Z]\S*\s|(?:\S+\s+){5}|.{60}"
 # A real setting never explains the target this well, as a share of it, since runs have noise.
 MAX_ROUNDING_ERROR = 0.02
 MIN_WHOLE_RESULT = 1000  # Smaller results, such as a speedup, have fractions.
