@@ -136,6 +136,7 @@ def test_a_name_that_only_looks_like_a_running_time_gets_a_question(ask, names):
 def test_a_time_of_day_beside_its_date_is_no_running_time(read):
     text = "Date,Time,nodes\n2026-03-01,09:15:00,2\n"
     assert "runtime_s" not in read(text)
+    assert list(read(text.replace("09:15:00", "2 min"))["runtime_s"]) == [120]
     assert list(read(text, columns="time=Time")["runtime_s"]) == [33300]
 
 

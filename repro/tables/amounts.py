@@ -76,7 +76,7 @@ def read_amounts(column: pd.Series, kind: str, given_unit: str | None = None) ->
     readings = {cell: number_readings(cell) for cell in set(column) if cell.lower() not in blanks}
     with_units = [cell for cell in readings if not readings[cell]]
     # Under the name of a date, 02:00:00 is a time of day.
-    if not with_units or (kind in KINDS_OF_ROLE[Role.DATE] and ":" in with_units[0]):
+    if not with_units or kind in KINDS_OF_ROLE[Role.DATE]:
         return Amounts(readings)
 
     unit = given_unit or unit_in_name(name)

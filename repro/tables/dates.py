@@ -83,7 +83,7 @@ def read_dates(column: pd.Series, order: str | None = None) -> pd.Series:
     dates = _from_counts(texts)
     if dates.isna().all():
         with_t = texts.str.replace(DIGITS_DATE, r"\1t\2", regex=True).str.removesuffix("t")
-        dates = iso_dates(with_t.str.upper())
+        dates = iso_dates(with_t.str.upper()).copy()  # pandas 2 cannot write to what `.dt` gives
     is_other = (dates.isna() & texts.notna()).to_numpy()
     if is_other.any():
         others = column[is_other]

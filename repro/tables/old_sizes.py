@@ -69,5 +69,5 @@ def separate_old_sizes(runs: pd.DataFrame, source: object) -> pd.DataFrame:
     if not is_mixed.any():
         return runs
     return runs.assign(
-        input_bytes=sizes.mask(is_mixed), spark_bytes_read=sizes.where(is_mixed, table["spark_bytes_read"])
+        input_bytes=sizes.mask(is_mixed), spark_bytes_read=table["spark_bytes_read"].fillna(sizes[is_mixed])
     )

@@ -149,7 +149,9 @@ class ParsedSheet:
         kinds = header_of(self.cells).kinds
         # Right after a date, a clock under the name "Time" may well be the time of day.
         times_of_day = [
-            name for left, name in pairwise(self.cells) if (kinds[left], folded(name)) == ("date", "time")
+            name
+            for left, name in pairwise(self.cells)
+            if (kinds[left], folded(name)) == ("date", "time") and ":" in "".join(self.cells[name])
         ]
         self._kinds = kinds | dict.fromkeys(times_of_day, "date") | given_kinds
         for name, kind in self._kinds.items():
