@@ -227,8 +227,9 @@ def test_jobs_of_one_name_are_told_apart_by_their_ids_only_beside_a_run_id(read)
     [
         "Aufgabe,nodes,runtime_s\na,2,40\na,4,20\nb,8,100\nb,16,50\n",
         "job,task,nodes,runtime_s\netl,load,2,40\netl,load,4,20\netl,sort,8,100\n",
+        "Arguments,nodes,runtime_s\n--mode 0,2,40\n--mode 1,2,80\n--mode 0,4,20\n",
     ],
-    ids=["jobs that share no setting", "tasks within a job"],
+    ids=["jobs that share no setting", "tasks within a job", "arguments that are no default feature"],
 )
 def test_runs_that_may_be_of_several_jobs_get_a_warning(read, text):
     with pytest.warns(repro.AssumptionWarning, match="fitted as one job, but they may be several"):

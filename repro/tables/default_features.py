@@ -141,7 +141,8 @@ def warn_if_jobs_are_pooled(
         or settled_roles(runs).get(Role.JOB.value) == []
     ):
         return
-    names = header_of(runs).named("task") if job or "job" in runs else may_be_setting(runs)
+    header = header_of(runs)
+    names = header.named("task") if job or "job" in runs else may_be_setting(runs) + header.named("text")
     for name in names:
         if name not in (target, *features, *job_columns) and _parts_jobs(runs, name, target, features):
             warnings.warn(
