@@ -11,15 +11,6 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern
 
 import repro
-from repro.advise.models.gp.encoding import Encoder
-from repro.advise.models.gp.kernel import LEVEL_VARIANCE, ZeroMeanGPs
-from repro.advise.models.gp.law_gps import LawGPs
-from repro.advise.models.gp.likelihood import MarginalLikelihood
-from repro.advise.models.gp.measured_range import MeasuredRange
-from repro.advise.models.gp.posterior import Posterior
-from repro.advise.models.gp.predictive import Tails
-from repro.advise.models.gp.prior import Prior
-from repro.advise.models.gp.repeats import merge_repeats
 from repro.metrics import mape
 
 pytestmark = pytest.mark.filterwarnings(
@@ -201,89 +192,3 @@ def test_any_positive_runs_give_a_positive_prediction_inside_its_interval(rows, 
     config = {"x": x, "flag": table["flag"][0]}
     low, high = fitted.interval(config)[0]
     assert 0 < low <= fitted.predict(config)[0] <= high < np.inf
-
-
-def test_the_kernel_is_the_sum_of_scikit_learns_kernels():
-    Z = np.random.default_rng(0).normal(size=(6, 2))
-    linear = [0.5, 0.6]
-    smooth = [0.3, 0.4]
-    rough = [0.1, 0.2]
-    gp = ZeroMeanGPs(TWO_NUMBERS, np.log([*linear, *smooth, *rough, 0.05, 0.8, 1 / 2, 1 / 3, 0.1]))
-    expected = 9 + 0.05**2 * np.eye(6) + 0.8**2 * Matern([2, 3], nu=2.5)(Z)
-    for j in range(2):
-        column = Z[:, [j]]
-        expected += linear[j] ** 2 * column @ column.T
-        expected += smooth[j] ** 2 * RBF(3)(column)
-        expected += rough[j] ** 2 * Matern(1, nu=1.5)(column)
-    assert gp.covariance(Z, Z)[0] == pytest.approx(expected)
-    assert gp.variance(Z)[0] == pytest.approx(expected.diagonal())
-
-
-def test_merging_repeats_keeps_the_likelihood_of_the_single_runs():
-    """Only differences of the loss are compared, because it leaves out a constant.
-
-    Sigma stays under the repeats' own 0.11, because they are only a lower limit on it.
-    """
-    Z = np.array([[0.0, 1], [1, -1], [1, -1], [-1, 0], [-1, 0]])
-    y = np.array([0.3, -0.2, -0.1, 0.4, 0.6])
-    settings, _ = merge_repeats(Z, y)
-    likelihood = MarginalLikelihood(settings, TWO_NUMBERS)
-    ours = []
-    scipys = []
-    for theta in np.random.default_rng(0).uniform(-2, 0, size=(3, 11)):
-        theta[-1] -= 2.3
-        gp = ZeroMeanGPs(TWO_NUMBERS, theta)
-        K = gp.covariance(Z, Z)[0] + gp.noise_variance * np.eye(5)
-        scipys.append(-stats.multivariate_normal(cov=K).logpdf(y))
-        ours.append(likelihood.loss(theta, np.zeros(3)).value)
-    assert np.diff(ours) == pytest.approx(np.diff(scipys), rel=1e-3)
-
-
-def test_the_gradient_is_that_of_the_loss():
-    first_runs = planted_runs(8)
-    repeats = first_runs.assign(runtime_s=planted_runs(8, seed=1)["runtime_s"])[:3]
-    table = pd.concat([first_runs, repeats])
-    encoder = Encoder(table[FEATURES])
-    settings, _ = merge_repeats(encoder.encode(table), np.log(table["runtime_s"].to_numpy() / 100))
-    likelihood = MarginalLikelihood(settings, encoder.categorical)
-    theta = Prior.of_whole_curve(encoder).mean + 1
-    log_scales = np.linspace(-1, 1, 8)
-
-    loss = likelihood.loss(theta, log_scales)
-    by_theta = approx_fprime(theta, lambda values: likelihood.loss(values, log_scales).value, 1e-6)
-    by_scales = approx_fprime(log_scales, lambda values: likelihood.loss(theta, values).value, 1e-6)
-    assert loss.theta_gradient == pytest.approx(by_theta, rel=1e-2, abs=1e-2)
-    assert loss.outlier_gradient == pytest.approx(by_scales, rel=1e-2, abs=1e-2)
-
-
-def test_the_posterior_of_one_gp_agrees_with_scikit_learn():
-    rng = np.random.default_rng(0)
-    settings, _ = merge_repeats(rng.normal(size=(12, 2)), rng.normal(size=12))
-    new_Z = rng.normal(size=(5, 2))
-    no_additive_terms = [1e-9] * 7
-    gp = ZeroMeanGPs(TWO_NUMBERS, np.log([*no_additive_terms, 0.8, 1 / 2, 1 / 3, 0.1]))
-    noise = np.full((1, 12), 0.1**2)
-    # With so many degrees of freedom, the Student-t process is a Gaussian one.
-    components = LawGPs(
-        gp,
-        None,
-        np.zeros((1, 1, 1)),
-        MeasuredRange(Encoder(pd.DataFrame({"a": [0, 1], "b": [0, 1]})), new_Z[:0]),
-    )
-    posterior = Posterior(
-        components, np.zeros((1, 1)), settings, noise, prior_df=1e12, tempering=1, tails=Tails(1e6, 1)
-    )
-
-    kernel = ConstantKernel(LEVEL_VARIANCE) + 0.8**2 * Matern([2, 3], nu=2.5)
-    reference = GaussianProcessRegressor(kernel, alpha=0.1**2, optimizer=None)
-    y_mean = settings.y.mean()
-    mean, sd = reference.fit(settings.Z, settings.y - y_mean).predict(new_Z, return_std=True)
-    predictive = posterior.predictive(new_Z)
-    assert predictive.quantile(0.5) == pytest.approx(mean + y_mean, abs=1e-4)
-    assert predictive.scale[0] == pytest.approx(np.hypot(sd, 0.1), rel=1e-3)
-
-    reference.fit(settings.Z[1:], settings.y[1:] - y_mean)
-    mean, sd = reference.predict(settings.Z[:1], return_std=True)
-    held_out_means, held_out_variances = posterior.leave_one_out()
-    assert held_out_means[0] == pytest.approx(mean[0] + y_mean, abs=1e-4)
-    assert held_out_variances[0] == pytest.approx(sd[0] ** 2 + 0.1**2, rel=1e-3)

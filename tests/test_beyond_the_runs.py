@@ -180,7 +180,7 @@ def test_effects_say_where_the_runs_cannot_tell():
 def test_the_particles_agree_with_a_known_posterior():
     """The likelihood is a normal density well inside the unit square, so its mean over the square is 1."""
     likelihood = stats.multivariate_normal([0.3, 0.6], np.diag([0.01, 0.05]) ** 2)
-    particles = draw_particles(likelihood.logpdf, 2, seed=0)
-    assert particles.points.mean(axis=0) == pytest.approx([0.3, 0.6], abs=0.012)
-    assert particles.points.std(axis=0) == pytest.approx([0.01, 0.05], rel=0.2)
-    assert particles.log_evidence == pytest.approx(0, abs=0.4)
+    points, log_evidence = draw_particles(likelihood.logpdf, 2, seed=0)
+    assert points.mean(axis=0) == pytest.approx([0.3, 0.6], abs=0.012)
+    assert points.std(axis=0) == pytest.approx([0.01, 0.05], rel=0.2)
+    assert log_evidence == pytest.approx(0, abs=0.4)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from repro.advise.models.gp.borrowing import JobPosterior
-from repro.advise.models.gp.posterior import JointPosterior
+from repro.advise.models.gp.kernel import JITTER
 
 # This many runs are chosen as a batch, each given those before it. Each costs an update of the covariance.
 BATCH_SIZE = 20
@@ -19,8 +19,6 @@ NEAR = 0.1
 N_DRAWS = 4000
 # The degrees of freedom of the draws. With normal tails, a setting far from all runs would never be tried.
 DRAW_DF = 3
-# Added to a covariance's diagonal, so that it has a Cholesky factor even if a setting is listed twice.
-DRAW_JITTER = 1e-7
 
 
 @dataclass(frozen=True)
@@ -62,14 +60,14 @@ def error_reductions(posterior: JobPosterior, Z: np.ndarray, success: np.ndarray
     Returns:
         The order and the gains. Each of the first BATCH_SIZE assumes that those before it have been run.
     """
-    joint = posterior.joint(Z)
-    covariance = _mixture_covariance(joint)
-    noise_variance = joint.weights @ joint.noise_variances
+    # The law of total covariance: that around each component's mean, plus that of the means.
+    prediction = posterior.predict(Z)
+    covariance = posterior.covariance(Z) + np.cov(prediction.means.T, aweights=prediction.weights, bias=True)
     reductions = np.zeros(len(Z))
     batch = []
     is_waiting = np.ones(len(Z), dtype=bool)
     for _ in range(min(BATCH_SIZE, len(Z))):
-        variances = covariance.diagonal().clip(0) + noise_variance
+        variances = covariance.diagonal().clip(0) + posterior.noise_variance
         mse_before = np.average(variances, weights=success)
         mse_reductions = np.average(covariance**2, axis=0, weights=success) / variances
         mse_after = (mse_before - mse_reductions).clip(0)
@@ -84,12 +82,6 @@ def error_reductions(posterior: JobPosterior, Z: np.ndarray, success: np.ndarray
     rest = np.flatnonzero(is_waiting)
     rest = rest[np.argsort(-reductions[rest], kind="stable")]
     return ErrorReductions(np.concatenate([batch, rest]).astype(int), reductions)
-
-
-def _mixture_covariance(joint: JointPosterior) -> np.ndarray:
-    """The law of total covariance: the mean of the covariances, plus the covariance of the means."""
-    deviations = joint.means - joint.weights @ joint.means
-    return np.tensordot(joint.weights, joint.covariances, 1) + (joint.weights * deviations.T) @ deviations
 
 
 def near_best_chances(
@@ -114,7 +106,7 @@ def near_best_chances(
         The chances.
     """
     rng = np.random.default_rng(seed)
-    log_targets = _draw_f(posterior.joint(Z), rng)
+    log_targets = _draw_f(posterior, Z, rng)
     succeeds = rng.random(log_targets.shape) < success
     log_costs = np.where(succeeds, log_targets + np.log(price), np.inf)
     threshold = log_costs.min(axis=1, keepdims=True) + np.log1p(NEAR)
@@ -124,15 +116,10 @@ def near_best_chances(
     return NearBestChances(would_find.mean(axis=0), is_found.mean())
 
 
-def _draw_f(joint: JointPosterior, rng: np.random.Generator) -> np.ndarray:
-    """N_DRAWS rows of f, with a multivariate Student's t in place of each normal component."""
-    counts = rng.multinomial(N_DRAWS, joint.weights)
-    draws = []
-    for count, mean, covariance in zip(counts, joint.means, joint.covariances, strict=True):
-        if count == 0:
-            continue
-        L = np.linalg.cholesky(covariance + DRAW_JITTER * np.eye(len(mean)))
-        t_factors = np.sqrt(DRAW_DF / rng.chisquare(DRAW_DF, (count, 1)))
-        standard_t = t_factors * rng.normal(size=(count, len(mean)))
-        draws.append(mean + standard_t @ L.T)
-    return np.vstack(draws)
+def _draw_f(posterior: JobPosterior, Z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """N_DRAWS rows of f: the mean of a random component, plus a multivariate Student's t."""
+    prediction = posterior.predict(Z)
+    means = rng.choice(prediction.means, N_DRAWS, p=prediction.weights)
+    L = np.linalg.cholesky(posterior.covariance(Z) + JITTER * np.eye(len(Z)))
+    t_factors = np.sqrt(DRAW_DF / rng.chisquare(DRAW_DF, (N_DRAWS, 1)))
+    return means + t_factors * rng.normal(size=means.shape) @ L.T

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from repro.advise.models.failures import FailureModel
-from repro.advise.models.gp.encoding import distinct_rows, rows_in
-from repro.advise.models.gp.estimator import Auto
+from repro.advise.models.gp.estimator import Auto, JobModel
+from repro.advise.models.gp.repeats import distinct_rows
 from repro.errors import DataWarning, InputError
 from repro.tables.values import (
     feature_table,
@@ -48,9 +48,9 @@ class SearchSpace:
         is_own: whether each of those runs is of the candidates' job.
         Z: the distinct settings of the candidates, encoded.
         setting_of_candidate: each candidate's row in Z.
-        model: the default model, fitted to the succeeded runs.
-        posterior: its posterior for the candidates' job.
-        predictive: the distribution of one new run at each row of Z.
+        model: the default model of the candidates' job, fitted to the succeeded runs.
+        target_is_positive: whether the target was above 0 in all of those.
+        prediction: the distribution of one new run at each row of Z.
         success: the chance that a run succeeds, at each row of Z.
         discounted_success: the same, with low chances discounted. The gains are weighted by it.
         is_tried: whether the job has been run at each row of Z.
@@ -86,33 +86,32 @@ class SearchSpace:
         self.is_own = (X[job] == job_name).to_numpy() if job else np.ones(len(X), dtype=bool)
 
         domain = pd.concat([X[features], candidate_X]) if len(X) else candidate_X
-        self.model = model.fit(X[self.succeeded], y[has_result], domain)
-        self.posterior = self.model.posterior(job_name)
-        self._has_history = any(other != job_name for other in self.model.jobs_)
+        self.model = JobModel(model.fit(X[self.succeeded], y[has_result]), job_name, domain)
+        self.target_is_positive = (y[has_result] > 0).all()
+        has_history = (self.succeeded & ~self.is_own).any()
+        per_term = MIN_SETTINGS_PER_TERM_WITH_HISTORY if has_history else MIN_SETTINGS_PER_TERM
+        self._settings_to_stop = per_term * (len(features) + 1)
 
-        self.run_Z = self.model.encoder_.encode(X)
-        self.Z, self.setting_of_candidate = distinct_rows(self.model.encoder_.encode(candidate_X))
-        self.predictive = self.posterior.predictive(self.Z)
-        self.is_tried = rows_in(self.Z, self.run_Z[self.is_own])
+        self.run_Z = self.model.encoder.encode(X)
+        self.Z, self.setting_of_candidate = distinct_rows(self.model.encoder.encode(candidate_X))
+        self.prediction = self.model.posterior.predict(self.Z)
+        tried = {tuple(z) for z in self.run_Z[self.is_own]}
+        self.is_tried = np.array([tuple(z) in tried for z in self.Z])
         self.success = FailureModel(
-            self.model.encoder_, self.run_Z, self.succeeded, self.is_own
+            self.model.encoder, self.run_Z, self.succeeded, self.is_own
         ).success_chance(self.Z)
         discount = np.minimum(self.success / MIN_UNDISCOUNTED_SUCCESS, 1) ** DISCOUNT_EXPONENT
         self.discounted_success = self.success * discount
 
     def has_enough_runs_to_stop(self) -> bool:
         """Tell whether the job has so many settings that the model can be believed when it is sure."""
-        if self.is_tried.all():
-            return True
-        n_terms = len(self.model.encoder_.features) + 1
-        per_term = MIN_SETTINGS_PER_TERM_WITH_HISTORY if self._has_history else MIN_SETTINGS_PER_TERM
-        return len(self.posterior.settings) >= n_terms * per_term
+        return self.is_tried.all() or len(self.model.settings) >= self._settings_to_stop
 
     def predicted(self) -> np.ndarray:
         """Return the median target at each row of Z. It is NaN until the job has a succeeded run."""
-        if len(self.posterior.settings) == 0:
+        if len(self.model.settings) == 0:
             return np.full(len(self.Z), np.nan)
-        return self.model.target_transform_.inverse(self.predictive.quantile(0.5))
+        return self.model.median(self.Z)
 
 
 def _candidate_features(candidates: pd.DataFrame, X: pd.DataFrame, features: list[str]) -> pd.DataFrame:

@@ -130,11 +130,11 @@ def suggest(
 
 def _rank_for_accuracy(space: SearchSpace, seed: int) -> _Ranking:
     """Rank a shortlist by the reduction of the error, and the other settings by the width of their interval."""
-    widths = space.predictive.quantile(0.9) - space.predictive.quantile(0.1)
+    widths = space.prediction.quantile(0.9) - space.prediction.quantile(0.1)
     widest_first = np.argsort(-widths, kind="stable")
     shuffled = np.random.default_rng(seed).permutation(len(space.Z))
     shortlist = np.union1d(widest_first[:N_WIDEST], shuffled[:SHORTLIST_SIZE])
-    result = error_reductions(space.posterior, space.Z[shortlist], space.discounted_success[shortlist])
+    result = error_reductions(space.model.posterior, space.Z[shortlist], space.discounted_success[shortlist])
 
     setting_rank = len(shortlist) + np.argsort(widest_first)
     setting_rank[shortlist[result.order]] = np.arange(len(shortlist))
@@ -156,18 +156,18 @@ def _rank_for_accuracy(space: SearchSpace, seed: int) -> _Ranking:
 
 def _rank_for_best(space: SearchSpace, candidates: pd.DataFrame, goal: str, seed: int) -> _Ranking:
     """Rank a shortlist by the chance of finding a near-best setting, and the rest by an optimistic cost."""
-    if not space.model.target_transform_.all_positive:
+    if not space.target_is_positive:
         raise InputError(f"To find the {goal} run, the target must be above 0 in every run.")
     price = cluster_prices(candidates, above_zero=True) if goal == "cheapest" else np.ones(len(candidates))
     settings = space.setting_of_candidate
     success = space.discounted_success[settings]
-    optimistic_y = space.predictive.quantile(OPTIMISTIC_QUANTILE)[settings]
+    optimistic_y = space.prediction.quantile(OPTIMISTIC_QUANTILE)[settings]
     optimistic_log_cost = optimistic_y + np.log(price) - np.log(success + MIN_SUCCESS)
     shortlist = _sort_by(optimistic_log_cost, settings)[:SHORTLIST_SIZE]
 
     incumbent_Z, incumbent_price = _incumbents(space, price, goal)
     chances = near_best_chances(
-        space.posterior,
+        space.model.posterior,
         Z=np.vstack([space.Z[settings[shortlist]], incumbent_Z]),
         price=np.append(price[shortlist], incumbent_price),
         success=np.append(success[shortlist], np.ones(len(incumbent_Z))),
@@ -201,7 +201,7 @@ def _incumbents(space: SearchSpace, candidate_price: np.ndarray, goal: str) -> t
         return space.Z[:0], np.empty(0)
     Z = np.array(priced)
     price = np.array([price_of_setting[setting] for setting in priced])
-    log_cost = space.posterior.predictive(Z).quantile(0.5) + np.log(price)
+    log_cost = space.model.posterior.predict(Z).quantile(0.5) + np.log(price)
     best = np.argsort(log_cost)[:MAX_INCUMBENTS]
     return Z[best], price[best]
 
@@ -235,7 +235,7 @@ def _comparable_runs(space: SearchSpace) -> np.ndarray:
     is_comparable = space.is_own & space.succeeded
     if len(space.Z) == 1:
         return is_comparable
-    is_shared_number = (np.ptp(space.Z, axis=0) == 0) & ~space.model.encoder_.categorical
+    is_shared_number = (np.ptp(space.Z, axis=0) == 0) & ~space.model.encoder.categorical
     is_full_size = (space.run_Z[:, is_shared_number] >= space.Z[0, is_shared_number]).all(axis=1)
     return is_comparable & is_full_size
 

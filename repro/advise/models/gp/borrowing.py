@@ -1,99 +1,161 @@
-"""Combine what other jobs suggest about a job with what its own runs and its scaling law say.
+"""Let a job with few runs borrow from other jobs, as far as they predict its own runs.
 
-The two posteriors are averaged, each weighted by how well it predicts the job's own runs. The other jobs
-are used only within the range in which they show something. From the edge of that range, the job's own scaling
-law continues the curve. The sizes of different jobs' inputs are not comparable, so for a size that range is
-the job's own.
+Each other job is a template: this job's scaling law, plus a curve that is fitted to what that law leaves of the
+other job's runs. So along a feature that the other job never varied, its template is just the law. The templates
+are the means of a second posterior, in which each is weighted by its marginal likelihood. Its kernel is
+
+    k(z, z') = OWN_SD^2 * the job's own kernel + BLEND_SD^2 * the covariance of the curves over the jobs
+
+The last term lets the job be a blend of the others, as in UV decomposition (explicit basis functions: R&W,
+section 2.7). That posterior and the job's own are averaged by their evidence.
+
+The job's runs cannot test a curve far from themselves. So along the cluster, the curves count only a little
+beyond those runs, and not at all if it never varied. The job's own law goes on from there. The inputs of
+different jobs are not comparable, so the effect of a size is never borrowed.
 """
+
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
-from repro.advise.models.gp.encoding import Encoder
-from repro.advise.models.gp.measured_range import MeasuredRange
-from repro.advise.models.gp.posterior import JointPosterior, Posterior
-from repro.advise.models.gp.predictive import PredictiveDistribution
+from repro.advise.models.gp.encoding import Encoder, MeasuredRange
+from repro.advise.models.gp.hyperparameters import Expectation, Prior
+from repro.advise.models.gp.kernel import LEVEL_VARIANCE, Kernel
+from repro.advise.models.gp.posterior import Evidence, Posterior, Prediction
+from repro.advise.models.gp.repeats import Settings
 from repro.tables.roles import Role
 
+# A job with fewer settings shows too little to be a template.
+MIN_TEMPLATE_SETTINGS = 3
+# Only this many jobs are templates, those with the most settings, and each with this many. It bounds the time.
+MAX_TEMPLATES = 30
+MAX_TEMPLATE_SETTINGS = 150
 # Tuned: the prior probability that a job is unlike all the others.
-CHANCE_OF_BEING_UNLIKE = 0.2
+CHANCE_OF_BEING_UNLIKE = 0.3
+# Tuned: how far a job may differ from its template in ways of its own, and towards the other jobs.
+OWN_SD = 0.35
+BLEND_SD = 0.3
+# Tuned: a job scatters this many times as much around a template as around a curve of its own.
+SCATTER_RATIO = 1.7
+# Tuned: the prior of a curve. It is not fitted, so it must leave room for any effect.
+OF_OTHER_JOBS = Expectation(effect_factor=1, interaction=0.2, inverse_length=0.5, relevance_sd=0)
+# The curves count up to this many times the span of the job's own runs beyond them.
+REACH = 2
 
 
-class BorrowingPosterior:
-    """The posterior of a job that borrows from other jobs. It has the predicting methods of `Posterior`.
+class Average:
+    """The weighted average of several posteriors. It has the predicting methods of `Posterior`."""
+
+    def __init__(self, posteriors: list[Posterior], weights: np.ndarray) -> None:
+        self._parts = list(zip(weights, posteriors, strict=True))
+        self.noise_variance = sum(weight * each.noise_variance for weight, each in self._parts)
+
+    def predict(self, Z: np.ndarray) -> Prediction:
+        """Predict one new run of each row of Z, with the components of all posteriors."""
+        predictions = [each.predict(Z) for _, each in self._parts]
+        return Prediction(
+            np.concatenate([weight * each.weights for weight, each in self._parts]),
+            np.vstack([each.means for each in predictions]),
+            np.vstack([each.sds for each in predictions]),
+        )
+
+    def covariance(self, Z: np.ndarray) -> np.ndarray:
+        """Return the average covariance of f around a component's mean."""
+        return np.sum([weight * each.covariance(Z) for weight, each in self._parts], axis=0)
+
+
+JobPosterior = Posterior | Average
+
+
+class TemplateKernel(Kernel):
+    """The kernel above, from the job's own and a function that gives a row for each curve."""
+
+    def __init__(self, own: Kernel, curves: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._own = own
+        self._curves = curves
+        self.scatter_variance = SCATTER_RATIO**2 * own.scatter_variance
+
+    def __call__(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+        return self._shrunk(self._own(A, B)) + self._basis(A).T @ self._basis(B)
+
+    def diagonal(self, Z: np.ndarray) -> np.ndarray:
+        """Return the diagonal of k(Z, Z)."""
+        return self._shrunk(self._own.diagonal(Z)) + (self._basis(Z) ** 2).sum(axis=0)
+
+    def _shrunk(self, own: np.ndarray) -> np.ndarray:
+        """The level stays as free as in the job's own kernel, so that the two evidences can be compared."""
+        return LEVEL_VARIANCE + OWN_SD**2 * (own - LEVEL_VARIANCE)
+
+    def _basis(self, Z: np.ndarray) -> np.ndarray:
+        curves = self._curves(Z)
+        return BLEND_SD * (curves - curves.mean(axis=0)) / np.sqrt(len(curves))
+
+
+def borrow(
+    encoder: Encoder, alone: Posterior, log_evidence: float, others: list[Settings], seed: int
+) -> JobPosterior:
+    """Average a job's own posterior with one that has the other jobs as templates.
 
     Args:
-        encoder: the encoder that made the settings.
-        alone: the posterior from the job's own runs.
-        borrowed: the posterior with the other jobs as templates.
-        other_jobs: the encoded configurations of each other job's runs.
-
-    Attributes:
-        settings: the job's own runs.
-        weight_of_alone: the probability that the job is unlike the others.
+        encoder: the encoder that made all the settings.
+        alone: the posterior from the job's own runs. There may be none.
+        log_evidence: that of `alone`.
+        others: the runs of each other job. Without any that can be a template, the result is `alone`.
+        seed: fixes the samples of their settings.
     """
+    largest = sorted(others, key=len, reverse=True)[:MAX_TEMPLATES]
+    jobs = [
+        job.sample(MAX_TEMPLATE_SETTINGS, seed)[0] for job in largest if len(job) >= MIN_TEMPLATE_SETTINGS
+    ]
+    if not jobs:
+        return alone
+    own = alone.evidence
+    sizes = encoder.with_role(Role.SIZE)
+    curves = _fit_curves(encoder, alone, jobs)
+    shown = [own.settings.Z]
+    for job in jobs:
+        is_borrowed = np.ptp(job.Z, axis=0) > 0
+        is_borrowed[sizes] = False
+        shown.append(alone.measured.clip(job.Z, REACH * is_borrowed))
+    measured = MeasuredRange(encoder, np.vstack(shown))
 
-    def __init__(
-        self, encoder: Encoder, alone: Posterior, borrowed: Posterior, other_jobs: list[np.ndarray]
-    ) -> None:
-        self.settings = alone.settings
-        self._alone = alone
-        self._borrowed = borrowed
-        log_odds = special.logit(CHANCE_OF_BEING_UNLIKE) + alone.log_evidence - borrowed.log_evidence
-        # A job with no runs has no curve of its own, so its first run goes where the other jobs suggest.
-        self.weight_of_alone = special.expit(log_odds) if len(self.settings) else 0.0
+    def templates(Z: np.ndarray) -> np.ndarray:
+        """A row for each of the job's laws: one of the templates in turn, which that law continues."""
+        edge = measured.clip(Z)
+        laws_at_edge = alone.prior_means(edge)
+        in_turn = np.resize(curves(edge), laws_at_edge.shape)
+        return laws_at_edge.mean(axis=0) + in_turn + alone.prior_means(Z) - laws_at_edge
 
-        self._steps = encoder.unit_steps()[: encoder.n_feature_columns]
-        self._own_range = MeasuredRange(encoder, self.settings.Z)
-        self._low = self._own_range.low.copy()
-        self._high = self._own_range.high.copy()
-        is_size = np.isin(np.arange(encoder.n_columns), encoder.with_role(Role.SIZE))
-        for Z in other_jobs:
-            is_shown = (np.ptp(Z, axis=0) > 0) & ~is_size
-            self._low[is_shown] = np.minimum(self._low, Z.min(axis=0))[is_shown]
-            self._high[is_shown] = np.maximum(self._high, Z.max(axis=0))[is_shown]
-        self._all_runs = MeasuredRange(encoder, np.vstack([self.settings.Z, *other_jobs]))
-
-    def predictive(self, Z: np.ndarray) -> PredictiveDistribution:
-        """Predict one new run of each setting, as `Posterior.predictive` does."""
-        edge = self._nearest_shown(Z)
-        borrowed = self._borrowed.predictive(edge)
-        alone = self._alone.predictive(Z).with_df(borrowed.df)
-        changes = self._changes_by_law(edge, Z)
-        drift = (self._own_range.drift_variance(Z) - self._own_range.drift_variance(edge)).clip(0)
-        added_variance = changes.var(axis=0) + drift + self._all_runs.drift_variance(edge)
-        return PredictiveDistribution(
-            self._weights(alone.weights, borrowed.weights),
-            np.vstack([alone.location, borrowed.location + np.median(changes, axis=0)]),
-            np.vstack([alone.scale, np.sqrt(borrowed.scale**2 + added_variance)]),
-            borrowed.df,
-        )
-
-    def joint(self, Z: np.ndarray) -> JointPosterior:
-        """Predict f at several settings together, as `Posterior.joint` does."""
-        edge = self._nearest_shown(Z)
-        borrowed = self._borrowed.joint(edge)
-        alone = self._alone.joint(Z)
-        changes = self._changes_by_law(edge, Z)
-        return JointPosterior(
-            self._weights(alone.weights, borrowed.weights),
-            np.vstack([alone.means, borrowed.means + np.median(changes, axis=0)]),
-            np.vstack([alone.covariances, borrowed.covariances + np.cov(changes, rowvar=False)]),
-            np.concatenate([alone.noise_variances, borrowed.noise_variances]),
-        )
-
-    def _weights(self, alone: np.ndarray, borrowed: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.weight_of_alone * alone, (1 - self.weight_of_alone) * borrowed])
-
-    def _nearest_shown(self, Z: np.ndarray) -> np.ndarray:
-        """Move each setting into the range that the other jobs show. Its products move with it."""
-        moves = Z.clip(self._low, self._high) - Z
-        return Z + moves[:, : len(self._steps)] @ self._steps
-
-    def _changes_by_law(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        """How much y changes from each start to its end, with a row for each of the job's laws."""
-        laws = self._alone.components
-        return (laws.mean(end) - laws.mean(start)).reshape(-1, len(end))
+    evidence = Evidence(TemplateKernel(own.kernel, curves), own.settings, own.outlier_scales)
+    log_likelihoods = evidence.log_likelihoods(templates(own.settings.Z))
+    borrowed = Posterior(evidence, templates, special.softmax(log_likelihoods), measured)
+    log_evidences = [log_evidence, special.logsumexp(log_likelihoods, b=alone.weights)]
+    log_priors = np.log([CHANCE_OF_BEING_UNLIKE, 1 - CHANCE_OF_BEING_UNLIKE])
+    return Average([alone, borrowed], special.softmax(log_priors + log_evidences))
 
 
-JobPosterior = Posterior | BorrowingPosterior
+def _fit_curves(
+    encoder: Encoder, alone: Posterior, jobs: list[Settings]
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Fit a GP to what the job's mean law leaves of each other job. Return their means, as a function of Z."""
+    kernel = Prior(encoder, law_columns=[], expected=OF_OTHER_JOBS).typical
+    sizes = encoder.with_role(Role.SIZE)
+    own_Z = alone.evidence.settings.Z
+    own_size = own_Z[:, sizes].mean(axis=0) if len(own_Z) else 0
+    fits = []
+    for job in jobs:
+        # The other job's middle size stands for this job's.
+        Z = job.Z.copy()
+        Z[:, sizes] += own_size - Z[:, sizes].mean(axis=0)
+        evidence = Evidence(kernel, replace(job, Z=Z))
+        law = alone.prior_means(Z).mean(axis=0, keepdims=True)
+        fits.append((Z, evidence.residuals(law) @ evidence.L_inverse.T @ evidence.L_inverse))
+
+    def curves(Z: np.ndarray) -> np.ndarray:
+        Z = Z.copy()
+        Z[:, sizes] = own_size
+        return np.vstack([alpha @ kernel(job_Z, Z) for job_Z, alpha in fits])
+
+    return curves

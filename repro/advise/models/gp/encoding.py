@@ -1,181 +1,168 @@
-"""Encode a table of configurations, X, as the array Z that the kernel and the scaling laws work on."""
+"""Encode a table of configurations as the array Z, and the target as y. Each column says what is assumed of it."""
 
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from repro.advise.models.gp.column_coding import CategoryColumn, Column, NumberColumn
 from repro.tables.columns import folded
-from repro.tables.instance_types import SIZE_COLUMNS, names_machines, specifications, type_keys
+from repro.tables.instance_types import SIZE_COLUMNS, names_machines, type_keys
 from repro.tables.roles import Role, Settled, TargetKind, feature_roles
 from repro.tables.values import is_amount
 
 # Tuned: up to this many parameters were probably chosen because they matter.
 FEW_PARAMETERS = 4
 
-# The number of products grows with the square of the number of features, so more than these get none.
-MAX_FEATURES_FOR_PRODUCTS = 4
-# A feature with fewer distinct values is only a switch, and is in no product.
-MIN_VALUES_FOR_PRODUCTS = 3
-# A product's factors have a drift of their own. This small one only keeps the GP from being extended.
-PRODUCT_DRIFT = 0.01
+# A column's effect is the typical change in y, before any run is seen, when the column changes by 1.
+# Tuned: the typical size of the exponent, if the target is a power of a positive feature.
+TYPICAL_EXPONENT = 0.7
+# Tuned: a feature with a narrow range may still matter, and one that spans powers of ten has a small exponent.
+EFFECT_BOUNDS = (0.06, 0.4)
+# Tuned: the effect of a category, or of a number that was 0 or negative in some run.
+DEFAULT_EFFECT = 0.12
 
-# How much y may differ on a machine unlike those that were run, as standard deviations. No direction is
-# assumed: a newer generation is not taken to be faster.
-GENERATION_DRIFT = 0.12  # for each generation
-NEW_FAMILY_SD = 0.1
-NEW_ARCHITECTURE_SD = 0.25
-# A type that is in no list may have 1 vCPU or 100.
-UNLISTED_TYPE_SD = 0.8
-UNLISTED_TYPE_EFFECT = 0.3
+# A column's drift is a standard deviation of y beyond what was run. No fit changes it, and it has no direction:
+# a newer generation is not taken to be faster.
+# Tuned: for each factor of e, so 0.15 is about 11% for each doubling.
+DRIFT_OF_ROLE = {Role.SIZE: 0.05, Role.NODES: 0.15, Role.CORES: 0.15, Role.MEMORY: 0.15}
+# Any other number that never varied may matter: by about a third for each doubling.
+CONSTANT_DRIFT = 0.4
+# For a category that no run had, or for each generation of machines.
+CATEGORY_DRIFT = 0.12
+ARCHITECTURE_DRIFT = 0.25
+# An instance type that is in no list may have 1 vCPU or 100.
+UNLISTED_TYPE_DRIFT = 0.8
+# The factors of a cluster's total have a drift of their own. This small one only keeps the GP from being extended.
+TOTAL_DRIFT = 0.01
+
+# A feature that varied by less than about 1% says nothing of how the job responds to it.
+MIN_LOG_SD = 0.01
+# A size may include a large table that never changes, so a much smaller change in it can matter.
+MIN_SIZE_LOG_SD = 0.0005
+# A logarithm must stay finite, so a value is raised to the smallest one in the runs over this number.
+FLOOR_DIVISOR = 100
+# Standardised values are clipped to this size, so that the linear kernel stays finite.
+MAX_Z = 1000
+# The exponential of a larger number is near the limit of a float.
+MAX_LOG = 700
 
 
-class PlainFeature:
-    """A feature that is one column of Z."""
-
-    def __init__(self, values: pd.Series, role: Role) -> None:
-        self.columns: list[Column]
-        if is_amount(values):
-            self.columns = [NumberColumn(values, role)]
-        elif folded(values.name) == "instance_type":
-            self.columns = [CategoryColumn(values, UNLISTED_TYPE_SD, UNLISTED_TYPE_EFFECT)]
-        else:
-            self.columns = [CategoryColumn(values)]
-
-    def split(self, values: pd.Series) -> list[pd.Series]:
-        """Return the values for each of its columns."""
-        return [values]
-
-
-class MachineFeature:
-    """An instance type, as its vCPUs, memory, generation, family and architecture.
-
-    A last column holds the name of a type that is in no list. Such a type gets the median size of the runs.
+class NumberColumn:
+    """Standardises a number. It takes the logarithm first, unless a value was negative or all were 0.
 
     Args:
-        values: the types in the runs. At least one is in `specs`.
-        specs: the result of `specifications`.
-        has_roles: whether more vCPUs and memory are assumed to lower the target.
+        values: the values in the runs. Each distinct value counts once.
+        role: what the number means. It is ignored if there is no logarithm.
+        step_drift: for a number that counts steps, such as a generation, the drift of one. It has no logarithm.
+
+    Attributes:
+        varies: whether the values differ enough to show an effect.
+        log_unit: how much the logarithm grows when z grows by 1. It is 0 without a logarithm.
+        effect: the prior size of the column's effect on y.
+        drift: if above 0, the GP is not extended beyond the measured range. The standard deviation of y there
+            grows by this much for each unit of z.
     """
 
-    def __init__(self, values: pd.Series, specs: pd.DataFrame, has_roles: bool) -> None:
-        self._specs = specs
-        self._typical = specs.reindex(type_keys(values))[[*SIZE_COLUMNS, "generation"]].median()
-        vcpus, memory, generation, family, architecture, unlisted = self.split(values)
-        self.columns: list[Column] = [
-            NumberColumn(vcpus, Role.CORES if has_roles else Role.OTHER),
-            NumberColumn(memory, Role.MEMORY if has_roles else Role.OTHER),
-            NumberColumn(generation, log=False, drift=GENERATION_DRIFT),
-            CategoryColumn(family, NEW_FAMILY_SD),
-            CategoryColumn(architecture, NEW_ARCHITECTURE_SD),
-            CategoryColumn(unlisted, UNLISTED_TYPE_SD, UNLISTED_TYPE_EFFECT),
-        ]
+    def __init__(self, values: pd.Series, role: Role = Role.OTHER, step_drift: float = 0) -> None:
+        distinct = np.unique(values.to_numpy(dtype=float))
+        self._uses_log = not step_drift and distinct[0] >= 0 and distinct[-1] > 0
+        self._offset = distinct[1] / 2 if self._uses_log and distinct[0] == 0 else 0
+        self._floor = (distinct[0] + self._offset) / FLOOR_DIVISOR
+        self.role = role if self._uses_log else Role.OTHER
 
-    def describe(self, instance_type: object) -> str:
-        """Say in a sentence what a type that no run had is predicted from."""
-        vcpus, memory, _, _, _, unlisted = (
-            values.iloc[0] for values in self.split(pd.Series([instance_type]))
-        )
-        if unlisted:
-            return "It is in no list of instance types, so it is predicted as a typical one, with a wide interval."
-        return (
-            f"It is predicted from its {vcpus:g} vCPUs and {memory:g} GiB. The speed of its CPUs is not known, "
-            "so the interval is wider for another family, generation or architecture."
-        )
+        warped = self._warp(distinct)
+        min_log_sd = MIN_SIZE_LOG_SD if self.role is Role.SIZE else MIN_LOG_SD
+        self.varies = bool(warped.std() > min_log_sd * self._uses_log)
+        self._centre = warped.mean()
+        self._unit = warped.std() if self.varies else 1
+        self.log_unit = self._unit * self._uses_log
 
-    def split(self, values: pd.Series) -> list[pd.Series]:
-        """Return the values for each of its columns."""
-        keys = type_keys(values)
-        specs = self._specs.reindex(keys).set_axis(values.index)
-        numbers = specs[self._typical.index].fillna(self._typical)
-        return [
-            numbers["vcpus"],
-            numbers["memory_gib"],
-            numbers["generation"],
-            specs["family"].fillna(""),
-            specs["architecture"].fillna(""),
-            keys.where(specs["family"].isna().to_numpy(), ""),
-        ]
+        self.effect = DEFAULT_EFFECT
+        if self._uses_log and not self._offset:
+            self.effect = np.clip(TYPICAL_EXPONENT * self._unit, *EFFECT_BOUNDS)
+        drift_without_role = step_drift or (0 if self.varies else CONSTANT_DRIFT)
+        self.drift = DRIFT_OF_ROLE.get(self.role, drift_without_role) * self._unit
+
+    def encode(self, values: pd.Series) -> np.ndarray:
+        """Return the standardised values."""
+        warped = self._warp(values.to_numpy(dtype=float))
+        return ((warped - self._centre) / self._unit).clip(-MAX_Z, MAX_Z)
+
+    def _warp(self, values: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(values + self._offset, self._floor)) if self._uses_log else values
+
+
+class CategoryColumn:
+    """Numbers the values of a category. It has the attributes of `NumberColumn`.
+
+    Args:
+        values: the values in the runs.
+        drift: the standard deviation that is added to y at a value that no run had.
+    """
+
+    role = Role.OTHER
+    log_unit = 0.0
+    effect = DEFAULT_EFFECT
+
+    def __init__(self, values: pd.Series, drift: float = CATEGORY_DRIFT) -> None:
+        self._categories = pd.Index(sorted(set(values), key=repr), dtype=object)
+        self.varies = len(self._categories) > 1
+        self.drift = drift
+
+    def encode(self, values: pd.Series) -> np.ndarray:
+        """Return each value's number, or -1 for a value that no run had."""
+        return self._categories.get_indexer(values.astype(object))
 
 
 class Encoder:
-    """Turns X into Z, which has the columns of each feature and then one for each product of two.
+    """Turns configurations into Z. A feature is one column, but an instance type is six.
+
+    Those are its vCPUs, memory, generation, family and architecture, and its name if it is in no list. Such a
+    type gets the median size of the others. The last columns are the cluster's total cores and memory, because a
+    sudden change in the target tends to depend on those.
 
     Args:
         X: configurations that show the range of each feature.
         target: what is predicted. It decides what may be assumed about the features.
         roles: the columns whose role is settled, and so is not read from their names.
-        specs: the result of `specifications`. By default, that of the built-in instance types.
-        with_products: whether to add the products of all positive features. A sudden change in the target
-            tends to depend on such a total, and the runs of many jobs can show which. Otherwise only the
-            cluster's total cores and memory are added.
+        specs: the result of `specifications`.
 
     Attributes:
         columns: the d columns of Z.
-        n_feature_columns: how many of them come before the products.
         categorical: whether each column is a category, d.
-        effects: the prior size of each column's effect on y, d.
-        drifts: each column's drift, d.
+        parameters: the columns of the features that vary and have no role, such as Hadoop's or Spark's settings.
+        has_many_parameters: whether they are so many that most of them probably do not matter.
     """
 
     def __init__(
-        self,
-        X: pd.DataFrame,
-        target: TargetKind = TargetKind.TIME,
-        roles: Settled | None = None,
-        specs: pd.DataFrame | None = None,
-        with_products: bool = False,
+        self, X: pd.DataFrame, target: TargetKind, roles: Settled | None, specs: pd.DataFrame
     ) -> None:
-        if specs is None:
-            specs = specifications()
-        role_of = feature_roles(X.columns, target, roles)
-        self.features: dict[str, PlainFeature | MachineFeature] = {}
-        for name in X:
+        self._features = list(X)
+        self._specs = specs
+        self._typical_machines: dict[str, pd.Series] = {}
+        self.columns: list[NumberColumn | CategoryColumn] = []
+        self.parameters: list[int] = []
+        for name, role in feature_roles(X.columns, target, roles).items():
             if names_machines(X[name], specs):
-                self.features[name] = MachineFeature(X[name], specs, has_roles=target is TargetKind.TIME)
+                self._add_machine(X[name], is_time=target is TargetKind.TIME)
             else:
-                self.features[name] = PlainFeature(X[name], role_of[name])
-        self.columns = [column for feature in self.features.values() for column in feature.columns]
-        self.n_feature_columns = len(self.columns)
+                column = _plain_column(X[name], role)
+                if column.varies and column.role is Role.OTHER:
+                    self.parameters.append(len(self.columns))
+                self.columns.append(column)
 
-        values = self._split(X)
-        self._pairs = self._pairs_to_multiply(values) if with_products else self._cluster_totals()
-        for first, second in self._pairs:
-            drift = min(self.columns[first].drift, self.columns[second].drift, PRODUCT_DRIFT)
-            self.columns.append(NumberColumn(_product(values[first], values[second]), drift=drift))
+        per_node = self.with_role(Role.CORES)[:1] + self.with_role(Role.MEMORY)[:1]
+        pairs = product(self.with_role(Role.NODES)[:1], per_node)
+        self._totals = [pair for pair in pairs if all(self.columns[each].varies for each in pair)]
+        for totals in self._values(X)[len(self.columns) :]:
+            self.columns.append(NumberColumn(totals))
+            self.columns[-1].drift = TOTAL_DRIFT
         self.categorical = np.array([isinstance(column, CategoryColumn) for column in self.columns])
-        self.effects = np.array([column.effect for column in self.columns])
-        self.drifts = np.array([column.drift for column in self.columns])
-
-    @property
-    def n_columns(self) -> int:
-        """The number of columns of Z, d."""
-        return len(self.columns)
-
-    @property
-    def n_parameters(self) -> int:
-        """The number of features that vary and have no role, such as Hadoop's or Spark's settings."""
-        first_columns = [feature.columns[0] for feature in self.features.values()]
-        return sum(column.varies and column.role is Role.OTHER for column in first_columns)
-
-    @property
-    def has_many_parameters(self) -> bool:
-        """Whether there are so many parameters that most of them probably do not matter."""
-        return self.n_parameters > FEW_PARAMETERS
+        self.has_many_parameters = len(self.parameters) > FEW_PARAMETERS
 
     def encode(self, X: pd.DataFrame) -> np.ndarray:
-        """Encode configurations.
-
-        Args:
-            X: a table with a column for each feature. Other columns are ignored.
-
-        Returns:
-            Z, with a row for each row of X.
-        """
-        values = self._split(X)
-        values += [_product(values[first], values[second]) for first, second in self._pairs]
-        encoded = [column.encode(each) for column, each in zip(self.columns, values, strict=True)]
+        """Return Z, with a row for each row of X. Columns of X that are no features are ignored."""
+        encoded = [column.encode(each) for column, each in zip(self.columns, self._values(X), strict=True)]
         return np.column_stack(encoded).astype(float)
 
     def with_role(self, *roles: Role) -> list[int]:
@@ -184,67 +171,105 @@ class Encoder:
 
     def units(self) -> np.ndarray:
         """Return how much the logarithm of each column's number grows when z grows by 1. It is 0 without one."""
-        units = np.zeros(self.n_columns)
-        for index, column in enumerate(self.columns):
-            if isinstance(column, NumberColumn) and column.uses_log:
-                units[index] = column.unit
-        return units
+        return np.array([column.log_unit for column in self.columns])
 
-    def unit_steps(self) -> np.ndarray:
-        """Return a row for each column: the change in z when that column grows by 1.
+    def _values(self, X: pd.DataFrame) -> list[pd.Series]:
+        """The values of each column, before they are encoded."""
+        values = []
+        for name in self._features:
+            values += self._split_machine(X[name]) if name in self._typical_machines else [X[name]]
+        return values + [
+            values[nodes].astype(float) * values[each].to_numpy(float) for nodes, each in self._totals
+        ]
 
-        When a feature grows, so do the products that it is in.
-        """
-        steps = np.eye(self.n_columns)
-        units = self.units()
-        for column, pair in enumerate(self._pairs, start=self.n_feature_columns):
-            for factor in pair:
-                steps[factor, column] = units[factor] / units[column]
-        return steps
+    def _add_machine(self, types: pd.Series, is_time: bool) -> None:
+        """Add the columns of an instance type. More vCPUs and memory are assumed to lower only a time."""
+        specs = self._specs.reindex(type_keys(types))
+        self._typical_machines[types.name] = specs[[*SIZE_COLUMNS, "generation"]].median()
+        vcpus, memory, generation, family, architecture, unlisted = self._split_machine(types)
+        self.columns += [
+            NumberColumn(vcpus, Role.CORES if is_time else Role.OTHER),
+            NumberColumn(memory, Role.MEMORY if is_time else Role.OTHER),
+            NumberColumn(generation, step_drift=CATEGORY_DRIFT),
+            CategoryColumn(family),
+            CategoryColumn(architecture, ARCHITECTURE_DRIFT),
+            CategoryColumn(unlisted, UNLISTED_TYPE_DRIFT),
+        ]
 
-    def _split(self, X: pd.DataFrame) -> list[pd.Series]:
-        return [values for name, feature in self.features.items() for values in feature.split(X[name])]
-
-    def _cluster_totals(self) -> list[tuple[int, int]]:
-        """The pairs whose products are the cluster's cores and memory."""
-        nodes = self.with_role(Role.NODES)[:1]
-        per_node = self.with_role(Role.CORES)[:1] + self.with_role(Role.MEMORY)[:1]
-        return [pair for pair in product(nodes, per_node) if all(self.columns[each].varies for each in pair)]
-
-    def _pairs_to_multiply(self, values: list[pd.Series]) -> list[tuple[int, int]]:
-        positive = [index for index in np.flatnonzero(self.units()) if values[index].min() > 0]
-        factors = [int(index) for index in positive if values[index].nunique() >= MIN_VALUES_FOR_PRODUCTS]
-        if len(factors) > MAX_FEATURES_FOR_PRODUCTS:
-            return []
-        return list(combinations(factors, 2))
+    def _split_machine(self, types: pd.Series) -> list[pd.Series]:
+        """The values of an instance type's six columns."""
+        specs = self._specs.reindex(type_keys(types))
+        unlisted = specs.index.where(specs["family"].isna(), "")
+        specs = specs.fillna(self._typical_machines[types.name]).fillna("")
+        return [*(specs[name] for name in [*SIZE_COLUMNS, "generation", "family", "architecture"]), unlisted]
 
 
-def _product(first: pd.Series, second: pd.Series) -> pd.Series:
-    return first.astype(float) * second.astype(float)
+def _plain_column(values: pd.Series, role: Role) -> NumberColumn | CategoryColumn:
+    """The column of a feature that names no listed instance type."""
+    if is_amount(values):
+        return NumberColumn(values, role)
+    return CategoryColumn(
+        values, UNLISTED_TYPE_DRIFT if folded(values.name) == "instance_type" else CATEGORY_DRIFT
+    )
 
 
-def distinct_rows(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Find the distinct settings among encoded configurations.
-
-    Args:
-        Z: encoded configurations, one in each row.
-
-    Returns:
-        The distinct rows, sorted, and the index among them of each row of Z.
-    """
-    distinct, index = np.unique(Z, axis=0, return_inverse=True)
-    return distinct, index.ravel()
-
-
-def rows_in(Z: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Tell which encoded configurations occur among others.
+class MeasuredRange:
+    """The values that one job's runs cover. Beyond them, y may drift from the scaling law by a random amount.
 
     Args:
-        Z: encoded configurations, one in each row.
-        others: more of them, from the same encoder.
-
-    Returns:
-        For each row of Z, whether it equals a row of `others`.
+        encoder: gives each column's drift.
+        Z: the encoded settings that were run. With none, every value counts as covered.
     """
-    known = {tuple(row) for row in others}
-    return np.array([tuple(row) in known for row in Z], dtype=bool)
+
+    def __init__(self, encoder: Encoder, Z: np.ndarray) -> None:
+        self._Z = Z
+        self._drifts = np.array([column.drift for column in encoder.columns]) * (len(Z) > 0)
+        self._categorical = encoder.categorical
+        is_bounded = ~encoder.categorical & (self._drifts > 0)
+        self._low = np.where(is_bounded, Z.min(axis=0, initial=np.inf), -np.inf)
+        self._high = np.where(is_bounded, Z.max(axis=0, initial=-np.inf), np.inf)
+        self._span = np.where(is_bounded, self._high - self._low, 0)
+
+    def clip(self, Z: np.ndarray, reach: np.ndarray | float = 0) -> np.ndarray:
+        """Move each setting into the range, widened by `reach` times its span. Only numbers with a drift move."""
+        margin = reach * self._span
+        return Z.clip(self._low - margin, self._high + margin)
+
+    def drift(self, Z: np.ndarray) -> np.ndarray:
+        """Return D, len(Z) x d, such that the drift has the covariance D D^T. A row is 0 inside the range."""
+        excess = Z - self.clip(Z)
+        for column in np.flatnonzero(self._categorical):
+            excess[:, column] = ~np.isin(Z[:, column], self._Z[:, column])
+        return self._drifts * excess
+
+
+class TargetTransform:
+    """The logarithm of the target, with an offset if the target was 0 in some run.
+
+    A target that was negative in some run has no logarithm. It is divided by twice its standard deviation, and
+    then varies about as much as the logarithm of a typical job's time, which is what the prior expects.
+
+    Args:
+        target: the measured target of each run.
+
+    Attributes:
+        uses_log: whether y is a logarithm.
+    """
+
+    def __init__(self, target: np.ndarray) -> None:
+        self.uses_log = bool((target >= 0).all())
+        self._offset = min(target[target > 0], default=1) if (target == 0).any() else 0
+        self._unit = 1 if self.uses_log else 2 * target.std() or 1
+
+    def forward(self, target: np.ndarray | float) -> np.ndarray:
+        """Return y. If that is a logarithm, a negative target gets a y far below that of any run."""
+        if not self.uses_log:
+            return np.divide(target, self._unit)
+        shifted = np.where(np.less(target, 0), 0, target + self._offset)
+        return np.log(np.maximum(shifted, np.finfo(float).tiny))
+
+    def inverse(self, y: np.ndarray) -> np.ndarray:
+        """Return values in the target's own unit. They are 0 or more if the target was in every run."""
+        if not self.uses_log:
+            return y * self._unit
+        return (np.exp(y.clip(-MAX_LOG, MAX_LOG)) - self._offset).clip(0)

@@ -1,9 +1,8 @@
 """The default model as a scikit-learn estimator. The package's header describes the method."""
 
-import math
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -11,26 +10,27 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
-from repro.advise.models.gp.borrowing import BorrowingPosterior, JobPosterior
-from repro.advise.models.gp.encoding import Encoder, MachineFeature, distinct_rows
-from repro.advise.models.gp.job_curves import JobCurves
-from repro.advise.models.gp.multi_job import fit_from_other_jobs
-from repro.advise.models.gp.outlier_record import OutlierRecord
-from repro.advise.models.gp.posterior import BATCH_SIZE
-from repro.advise.models.gp.predictive import PredictiveDistribution
-from repro.advise.models.gp.repeats import merge_repeats
-from repro.advise.models.gp.single_job import fit_single_job
-from repro.advise.models.gp.target_transform import TargetTransform
+from repro.advise.models.gp.borrowing import borrow
+from repro.advise.models.gp.encoding import Encoder, TargetTransform
+from repro.advise.models.gp.repeats import distinct_rows, merge_repeats
+from repro.advise.models.gp.single_job import fit_alone, in_batches
 from repro.errors import InputError
 from repro.model import Model, TrainingData
-from repro.tables.instance_types import specifications
+from repro.tables.instance_types import names_machines, specifications, type_keys
 from repro.tables.roles import Settled, target_kind
 from repro.tables.values import rows_by_job
 
-# Tuned: a job with this many settings is predicted better from its own runs alone.
-SETTINGS_TO_FIT_ALONE = 100
-# A job with fewer settings borrows even from jobs that have fewer runs than it has.
-MIN_SETTINGS_TO_FIT_ALONE = 3
+# Tuned: with this many settings for each feature, a job gains nothing from other jobs.
+SETTINGS_PER_FEATURE_TO_FIT_ALONE = 10
+
+
+def is_fitted_alone(configs: pd.DataFrame) -> bool:
+    """Tell whether a job has so many settings that the default model ignores all other jobs.
+
+    Args:
+        configs: a row for each succeeded run of the job, with the features and no other column.
+    """
+    return len(configs.drop_duplicates()) >= SETTINGS_PER_FEATURE_TO_FIT_ALONE * configs.shape[1]
 
 
 @cache
@@ -53,14 +53,15 @@ class Auto(Model):
         job: the name of the column that tells jobs apart, or None. With it, a job with few runs borrows
             from the other jobs.
         seed: fixes every random choice.
-        target: the name of what is predicted. It decides what is assumed of the features (runs/roles.py).
+        target: the name of what is predicted. It decides what is assumed of the features (tables/roles.py).
         roles: the columns whose role is settled, and so is not read from their names.
         instance_types: a user's own table of instance types, as for `specifications`.
 
     Attributes:
-        encoder_: turns configurations into Z.
-        target_transform_: turns the target into y.
-        jobs_: the jobs that have runs. Without `job`, the only one is None.
+        X_: the features of each run.
+        y_: the target of each run.
+        rows_of_job_: the positions of each job's runs. Without `job`, the only job is None.
+        specs_: the instance types that are known.
     """
 
     borrows_from_other_jobs = True
@@ -87,151 +88,134 @@ class Auto(Model):
         """Create the unfitted model, for `data`."""
         return cls(data.job, data.seed, data.target, data.roles, data.instance_types)
 
-    @one_blas_thread()
-    def fit(self, X: pd.DataFrame, y: ArrayLike, domain: pd.DataFrame | None = None) -> Self:
-        """Learn from runs.
+    def fit(self, X: pd.DataFrame, y: ArrayLike) -> Self:
+        """Take the runs. Each job is fitted on first use, so jobs that nobody asks about cost no time.
 
         Args:
             X: a row for each run, with the features and the job's column.
             y: each run's target.
-            domain: configurations that show the range of each feature, for when the runs are too few to
-                show it. The default is X.
-
-        Returns:
-            The model itself.
         """
         X = pd.DataFrame(X)
-        target = np.asarray(y, dtype=float)
-        if domain is None:
-            domain = X
-        features = [name for name in X if name != self.job]
-        self.encoder_ = Encoder(
-            domain[features],
-            target_kind(self.target, self.roles),
-            self.roles,
-            specifications(self.instance_types),
-            with_products=self.job is not None,
-        )
-        self.target_transform_ = TargetTransform(target)
-        self._Z = self.encoder_.encode(X)
-        self._y = self.target_transform_.forward(target)
-        self._runs_of_job = rows_by_job(X, self.job)
-        self.jobs_ = list(self._runs_of_job)
-        self._curves: JobCurves | None = None
-        self._posteriors: dict[Hashable, JobPosterior] = {}
-        self._outlier_records: dict[Hashable, OutlierRecord] = {}
-        if self.job is None:
-            self._posteriors[None] = self._fit_job(None)
+        self.X_ = X[[name for name in X if name != self.job]]
+        self.y_ = np.asarray(y, dtype=float)
+        self.rows_of_job_ = rows_by_job(X, self.job)
+        self.specs_ = specifications(self.instance_types)
+        self._job_models: dict[Hashable, JobModel] = {}
         return self
-
-    def posterior(self, job: Hashable) -> JobPosterior:
-        """Return one job's posterior. It is fitted on first use, so jobs that nobody asks about cost no time.
-
-        Args:
-            job: a value of the job's column, or None if the model has no such column. It need have no runs.
-
-        Returns:
-            The posterior, over the Z of `encoder_` and the y of `target_transform_`.
-        """
-        if job not in self._posteriors:
-            self._posteriors[job] = self._fit_job(job)
-        return self._posteriors[job]
 
     def can_predict(self, X: pd.DataFrame) -> np.ndarray:
         """Tell for each row of X whether its job has a run. Without one, the job's level is unknown."""
         if self.job is None:
             return np.ones(len(X), dtype=bool)
-        return X[self.job].isin(self.jobs_).to_numpy()
+        return X[self.job].isin(list(self.rows_of_job_)).to_numpy()
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         """Return the median of one new run of each row of X, in the unit of the target."""
-        medians = self._evaluate(X, lambda predictive, _: predictive.quantile(0.5))
-        return self.target_transform_.inverse(medians)
+        return self._evaluate(X, JobModel.median)
 
     def interval(self, X: pd.DataFrame, level: float) -> np.ndarray:
         """Return the central interval that holds one new run with the probability `level`, len(X) x 2."""
-
-        def bounds(predictive: PredictiveDistribution, outliers: OutlierRecord) -> np.ndarray:
-            low = predictive.quantile(0.5 - level / 2)
-            high = predictive.quantile(0.5 + level / 2)
-            below, above = outliers.reach(level)
-            if below or above:
-                median = predictive.quantile(0.5)
-                low = np.minimum(low, median + below)
-                high = np.maximum(high, median + above)
-            return np.column_stack([low, high])
-
-        return self.target_transform_.inverse(self._evaluate(X, bounds))
+        return self._evaluate(X, partial(JobModel.interval, level=level))
 
     def chance_below(self, X: pd.DataFrame, limit: float) -> np.ndarray:
         """Return the chance that one new run of each row of X is under `limit`, in the unit of the target."""
-        transformed_limit = self.target_transform_.forward(limit)
-
-        def chances(predictive: PredictiveDistribution, outliers: OutlierRecord) -> np.ndarray:
-            on_record = outliers.share_within(transformed_limit - predictive.mean())
-            return np.minimum(predictive.cdf(transformed_limit), on_record)
-
-        return self._evaluate(X, chances)
+        return self._evaluate(X, partial(JobModel.chance_below, limit=limit))
 
     def describe_new_category(self, feature: str, category: object) -> str | None:
         """Say what an instance type that no run had is predicted from."""
-        encoded = self.encoder_.features[feature]
-        return encoded.describe(category) if isinstance(encoded, MachineFeature) else None
+        if not names_machines(self.X_[feature], self.specs_):
+            return None
+        machine = self.specs_.reindex(type_keys(pd.Series([category]))).iloc[0]
+        if pd.isna(machine["vcpus"]):
+            return "It is in no list of instance types, so it is predicted as a typical one, with a wide interval."
+        return (
+            f"It is predicted from its {machine['vcpus']:g} vCPUs and {machine['memory_gib']:g} GiB. The speed of "
+            "its CPUs is not known, so the interval is wider for another family, generation or architecture."
+        )
 
     def formula(self) -> str:
         """Describe the fitted model in one line."""
-        features = ", ".join(map(str, self.encoder_.features))
-        if len(self.jobs_) > 1:
-            return f"a scaling law and a Gaussian process of {features}, shared by {len(self.jobs_)} jobs"
-        return f"a scaling law and a Gaussian process of {features}"
-
-    def _fit_job(self, job: Hashable) -> JobPosterior:
-        rows = self._runs_of_job.get(job, np.arange(0))
-        Z = self._Z[rows]
-        y = self._y[rows]
-        alone = fit_single_job(self.encoder_, Z, y, self.seed, y_is_log=self.target_transform_.uses_log)
-        n_other_runs = len(self._y) - len(rows)
-        if n_other_runs:
-            settings, _ = merge_repeats(Z, y)
-            enough = min(SETTINGS_TO_FIT_ALONE, max(n_other_runs, MIN_SETTINGS_TO_FIT_ALONE))
-            if len(settings) < enough:
-                borrowed = fit_from_other_jobs(self._job_curves(), job, settings)
-                others = [self._Z[each] for name, each in self._runs_of_job.items() if name != job]
-                return BorrowingPosterior(self.encoder_, alone, borrowed, others)
-        return alone
-
-    def _outlier_record(self, job: Hashable) -> OutlierRecord:
-        if job not in self._outlier_records:
-            rows = self._runs_of_job[job]
-            self._outlier_records[job] = OutlierRecord(self._Z[rows], self._y[rows])
-        return self._outlier_records[job]
-
-    def _job_curves(self) -> JobCurves:
-        if self._curves is None:
-            settings = {}
-            for job, rows in self._runs_of_job.items():
-                settings[job], _ = merge_repeats(self._Z[rows], self._y[rows])
-            self._curves = JobCurves(self.encoder_, settings, self.seed)
-        return self._curves
+        formula = f"a scaling law and a Gaussian process of {', '.join(map(str, self.X_))}"
+        n_jobs = len(self.rows_of_job_)
+        return f"{formula}, for each of {n_jobs} jobs" if n_jobs > 1 else formula
 
     @one_blas_thread()
     def _evaluate(
-        self, X: pd.DataFrame, statistic: Callable[[PredictiveDistribution, OutlierRecord], np.ndarray]
+        self, X: pd.DataFrame, statistic: Callable[["JobModel", np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """A statistic of the predictive distribution of each row of X. Equal rows are computed once."""
+        """A statistic of each row of X, from the model of its job. Equal rows are computed once."""
         X = pd.DataFrame(X)
-        is_known = self.can_predict(X)
-        if not is_known.all():
-            unknown_job = X[self.job][~is_known].iloc[0]
-            raise InputError(f'No run had {self.job} "{unknown_job}". Profile that job first.')
-        Z = self.encoder_.encode(X)
         rows_of_job = rows_by_job(X, self.job)
         results = []
         for job, rows in rows_of_job.items():
-            distinct, index = distinct_rows(Z[rows])
-            batches = np.array_split(distinct, math.ceil(len(distinct) / BATCH_SIZE))
-            outliers = self._outlier_record(job)
-            values = [statistic(self.posterior(job).predictive(batch), outliers) for batch in batches]
-            results.append(np.concatenate(values)[index])
+            if job not in self.rows_of_job_:
+                raise InputError(f'No run had {self.job} "{job}". Profile that job first.')
+            if job not in self._job_models:
+                self._job_models[job] = JobModel(self, job)
+            model = self._job_models[job]
+            distinct, index = distinct_rows(model.encoder.encode(X.iloc[rows]))
+            results.append(in_batches(partial(statistic, model), distinct)[index])
         row_of_result = np.concatenate(list(rows_of_job.values()))
         return np.concatenate(results)[np.argsort(row_of_result)]
+
+
+class JobModel:
+    """The fitted model of one job. Its methods take encoded settings, and answer in the unit of the target.
+
+    Args:
+        auto: the model that holds the runs of all jobs.
+        job: the job to fit. It need have no runs.
+        domain: more configurations that show the range of each feature, for when the runs are too few to.
+
+    Attributes:
+        encoder: turns configurations into Z.
+        settings: the job's own runs, merged.
+        posterior: predicts y.
+    """
+
+    def __init__(self, auto: Auto, job: Hashable, domain: pd.DataFrame | None = None) -> None:
+        rows = auto.rows_of_job_.get(job, np.arange(0))
+        own_X = auto.X_.iloc[rows]
+        others = []
+        if not is_fitted_alone(own_X):
+            others = [each for name, each in auto.rows_of_job_.items() if name != job]
+        used = np.concatenate([rows, *others])
+        X = auto.X_.iloc[used]
+        shown = pd.concat([table for table in (X, domain) if table is not None and len(table)])
+        self.encoder = Encoder(shown, target_kind(auto.target, auto.roles), auto.roles, auto.specs_)
+        self._transform = TargetTransform(auto.y_[used])
+
+        ends = np.cumsum([len(each) for each in [rows, *others]])[:-1]
+        own_Z, *other_Zs = np.split(self.encoder.encode(X), ends)
+        own_y, *other_ys = np.split(self._transform.forward(auto.y_[used]), ends)
+        self.settings = merge_repeats(own_Z, own_y)
+        alone, log_evidence = fit_alone(
+            self.encoder, self.settings, own_y, auto.seed, y_is_log=self._transform.uses_log
+        )
+        other_jobs = list(map(merge_repeats, other_Zs, other_ys))
+        self.posterior = borrow(self.encoder, alone, log_evidence, other_jobs, auto.seed)
+
+    def median(self, Z: np.ndarray) -> np.ndarray:
+        """Return the median of one new run of each setting."""
+        return self._transform.inverse(self.posterior.predict(Z).quantile(0.5))
+
+    def interval(self, Z: np.ndarray, level: float) -> np.ndarray:
+        """Return the central interval of each setting. It reaches the outliers, if they come often enough."""
+        prediction = self.posterior.predict(Z)
+        tail = (1 - level) / 2
+        centre = prediction.quantile(0.5)
+        below = np.quantile(self.settings.outliers, tail, method="higher")
+        above = np.quantile(self.settings.outliers, 1 - tail, method="lower")
+        low = np.minimum(prediction.quantile(tail), centre + below)
+        high = np.maximum(prediction.quantile(1 - tail), centre + above)
+        return self._transform.inverse(np.column_stack([low, high]))
+
+    def chance_below(self, Z: np.ndarray, limit: float) -> np.ndarray:
+        """Return the chance that one new run of each setting is under a limit. Outliers count against it."""
+        prediction = self.posterior.predict(Z)
+        y_limit = self._transform.forward(limit)
+        margins = (y_limit - prediction.quantile(0.5)).clip(0)
+        outliers = self.settings.outliers
+        return np.minimum(
+            prediction.cdf(y_limit), np.searchsorted(outliers, margins, side="right") / len(outliers)
+        )

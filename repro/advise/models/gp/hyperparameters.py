@@ -1,99 +1,158 @@
-"""Estimate the hyperparameters: the maximum a posteriori (MAP) values, and draws around them."""
+"""The prior of the kernel's hyperparameters, and their maximum a posteriori (MAP) values (R&W, section 5.4.1).
 
-from collections.abc import Sequence
+kernel.py defines the terms and the order of theta.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.optimize import minimize
 
-from repro.advise.models.gp.likelihood import MarginalLikelihood
-from repro.advise.models.gp.prior import Prior, outlier_prior_loss
+from repro.advise.models.gp.encoding import Encoder
+from repro.advise.models.gp.kernel import JITTER, LEVEL_VARIANCE, Kernel, kernel_terms, matern52
+from repro.advise.models.gp.repeats import Settings
+from repro.tables.roles import Role
 
-# The optimiser's limit. It bounds the time of a fit.
-MAX_ITERATIONS = 60
-# The limit where a rough optimum will do.
-MAX_ROUGH_ITERATIONS = 25
-# The optimiser stops at this gradient. It is small beside that of the prior, which is about 1.
-GRADIENT_TOLERANCE = 0.01
-# It also stops when a step lowers the loss by less than this fraction.
-LOSS_TOLERANCE = 1e-6
-# In standard deviations of the prior. The bounds keep the line search away from extreme kernels.
-U_BOUNDS = (-8, 8)
-# A setting's noise may be a little smaller than that of the others, or so large that the setting is ignored.
-LOG_OUTLIER_SCALE_BOUNDS = (-3, 20)
+# The prior's medians. A column's linear and smooth amplitudes are its effect (encoding.py), times these factors.
+# Tuned: for what the law has nearly all of: the slope of its columns, and the bend of a size.
+EXPLAINED_FACTOR = 0.01
+# Tuned: the law may miss the bend of any other column.
+BEND_FACTOR = 0.4
+# Tuned: tau. Runs differ by a few percent.
+SCATTER_SD = 0.045
 
 
-@dataclass
-class MapEstimate:
-    """The mode of the posterior of the hyperparameters.
+@dataclass(frozen=True)
+class Expectation:
+    """The part of the prior that depends on the kind of table."""
+
+    effect_factor: float  # on the effect of a feature without a role
+    interaction: float  # the median of g
+    inverse_length: float  # the median of 1 / l
+    relevance_sd: float  # how much the columns may differ in how much they matter
+
+
+# Tuned: the law has the usual interaction, size / nodes, so little is left.
+WITH_FEW_PARAMETERS = Expectation(effect_factor=1, interaction=0.08, inverse_length=0.5, relevance_sd=0.7)
+# Tuned: a few matter much and the others hardly at all. Those few interact, as the disk and the network do.
+WITH_MANY_PARAMETERS = Expectation(effect_factor=0.1, interaction=0.25, inverse_length=0.12, relevance_sd=1.5)
+
+# Tuned: the standard deviation of a factor on all amplitudes and tau, because some jobs are more irregular.
+OVERALL_SD = 1.0
+# Tuned: each element of theta also varies on its own. tau does so twice as much.
+OWN_SD = 0.45
+# Tuned: the degrees of freedom of the noise. With so few, an outlier gets a large s and hardly moves f.
+NOISE_DF = 4
+
+# These keep K well conditioned.
+THETA_BOUNDS = (-12, 3)
+LOG_OUTLIER_SCALE_BOUNDS = (0, 20)
+# They bound the time of a fit. The gradient is small beside that of the prior, which is about 1.
+OPTIMISER_LIMITS = {"maxiter": 60, "gtol": 0.01, "ftol": 1e-6}
+
+
+class Prior:
+    """The normal prior on theta: theta = mean + cholesky @ u, where u is standard normal.
+
+    Args:
+        encoder: the encoder that made the settings.
+        law_columns: the columns whose effect a scaling law has already taken out of y.
+        expected: what is typical of the rest.
 
     Attributes:
-        u: theta, in the prior's standard coordinates.
-        log_outlier_scales: log(s) for the settings of each job.
-        loss: minus the log posterior density at the mode, up to a constant.
+        typical: the kernel at the prior's median.
     """
 
-    u: np.ndarray
-    log_outlier_scales: list[np.ndarray]
-    loss: float
+    def __init__(self, encoder: Encoder, law_columns: list[int], expected: Expectation) -> None:
+        effects = np.array([column.effect for column in encoder.columns])
+        effects[encoder.parameters] *= expected.effect_factor
+        d = len(effects)
+        linear, smooth = np.ones((2, d))
+        linear[law_columns] = EXPLAINED_FACTOR
+        smooth[law_columns] = BEND_FACTOR
+        sizes = encoder.with_role(Role.SIZE)
+        smooth[sizes] = linear[sizes]
+        # A size alone has nothing to interact with, and a bend would hide the growth that the runs show.
+        varying = [index for index, column in enumerate(encoder.columns) if column.varies]
+        interaction = EXPLAINED_FACTOR if varying == sizes else expected.interaction
+        lengths = np.full(d, expected.inverse_length)
+        self.mean = np.log([*(linear * effects), *(smooth * effects), *lengths, interaction, SCATTER_SD])
+
+        # A factor model: one factor for all amplitudes, and one for each column's a, b and 1 / l.
+        overall = np.repeat([OVERALL_SD, 0, OVERALL_SD], [2 * d, d, 2])
+        relevance = expected.relevance_sd * np.vstack([np.tile(np.eye(d), (3, 1)), np.zeros((2, d))])
+        own = np.repeat([OWN_SD, 2 * OWN_SD], [3 * d + 1, 1])
+        self.cholesky = np.linalg.cholesky(
+            np.outer(overall, overall) + relevance @ relevance.T + np.diag(own**2)
+        )
+        self.categorical = encoder.categorical
+        self.typical = Kernel(self.categorical, self.mean)
+
+    def kernel(self, u: np.ndarray) -> Kernel:
+        """Return the kernel at u."""
+        return Kernel(self.categorical, (self.mean + self.cholesky @ u).clip(*THETA_BOUNDS))
 
 
-def map_estimate(
-    prior: Prior, likelihoods: Sequence[MarginalLikelihood], max_iterations: int = MAX_ITERATIONS
-) -> MapEstimate:
-    """Maximise the marginal likelihood times the prior with L-BFGS-B, starting from the prior's mode.
+def setting_noise(kernel: Kernel, settings: Settings) -> np.ndarray:
+    """Return the variance of each setting's y around f, if it is no outlier: tau^2 + v / r."""
+    return kernel.scatter_variance + settings.repeat_variance / settings.n_runs + JITTER
+
+
+class NegativeLogPosterior:
+    """The loss that the fit minimises. Call it with u and log(s) in one vector to get its value and gradient.
+
+    It is (e^T K^-1 e + log|K|) / 2, plus the priors' terms. Each s is inverse-gamma with shape and scale
+    NOISE_DF / 2, which makes the noise follow Student's t.
 
     Args:
         prior: the prior on theta.
-        likelihoods: one for each job. The jobs share theta, and each setting has its own s.
-        max_iterations: the optimiser's limit.
-
-    Returns:
-        The best values that were found.
+        settings: the runs.
+        residuals: e, which is y minus the GP's mean, centred on 0. With a row for each of several means, the
+            loss is the average over them, as in the EM algorithm.
     """
-    # The optimiser works on one vector: u, and then log(s) for each job in turn.
-    n_settings = [len(likelihood.settings) for likelihood in likelihoods]
-    job_starts = np.cumsum([prior.size, *n_settings[:-1]])
 
-    def loss_and_gradient(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        u, *log_outlier_scales = np.split(vector, job_starts)
-        theta = prior.theta(u)
-        losses = [
-            likelihood.loss(theta, log_outlier_scale)
-            for likelihood, log_outlier_scale in zip(likelihoods, log_outlier_scales, strict=True)
+    def __init__(self, prior: Prior, settings: Settings, residuals: np.ndarray) -> None:
+        self._prior = prior
+        self._settings = settings
+        self._second_moment = residuals.T @ residuals / len(residuals)  # the mean of e e^T
+        # Each n x n matrix is flattened, so that a sum over them is one product.
+        terms, squared = kernel_terms(settings.Z[:, None], settings.Z[None], prior.categorical)
+        self._terms = terms.reshape(len(terms), -1)
+        self._squared = squared.reshape(len(squared), -1)
+
+    def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
+        u, log_s = np.split(vector, [len(self._prior.mean)])
+        s = np.exp(log_s)
+        kernel = self._prior.kernel(u)
+        matern, matern_slope = kernel.interaction_variance * np.array(
+            matern52(kernel.inverse_squared_lengths @ self._squared)
+        )
+        noise = s * setting_noise(kernel, self._settings)
+        k = LEVEL_VARIANCE + kernel.additive_variances @ self._terms + matern
+        # This is the inner loop of the fit, so it calls LAPACK without scipy's checks.
+        L, _ = lapack.dpotrf(k.reshape(len(s), -1) + np.diag(noise), lower=True)
+        L_inverse, _ = lapack.dtrtri(L, lower=True)
+        K_inverse = L_inverse.T @ L_inverse
+        loss = np.vdot(K_inverse, self._second_moment) / 2 + np.log(np.abs(L.diagonal())).sum()
+        prior_loss = u @ u / 2 + NOISE_DF / 2 * (log_s + 1 / s).sum()
+
+        # The derivative by any p is trace(W dK/dp) / 2. K has the square of exp(theta), which cancels the half.
+        W = K_inverse - K_inverse @ self._second_moment @ K_inverse
+        by_theta = [
+            *(kernel.additive_variances * (self._terms @ W.ravel())),
+            *(kernel.inverse_squared_lengths * (self._squared @ (matern_slope * W.ravel()))),
+            matern @ W.ravel(),
+            kernel.scatter_variance * s @ W.diagonal(),
         ]
-        outlier_loss, outlier_prior_gradient = outlier_prior_loss(vector[prior.size :])
-        prior_loss = u @ u / 2 + outlier_loss
-        value = sum(loss.value for loss in losses) + prior_loss
-        u_gradient = u + sum(loss.theta_gradient for loss in losses) @ prior.cholesky
-        outlier_gradient = np.concatenate([loss.outlier_gradient for loss in losses]) + outlier_prior_gradient
-        return value, np.concatenate([u_gradient, outlier_gradient])
-
-    bounds = [U_BOUNDS] * prior.size + [LOG_OUTLIER_SCALE_BOUNDS] * sum(n_settings)
-    options = {"maxiter": max_iterations, "gtol": GRADIENT_TOLERANCE, "ftol": LOSS_TOLERANCE}
-    start = np.zeros(len(bounds))
-    result = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    u, *log_outlier_scales = np.split(result.x, job_starts)
-    return MapEstimate(u, log_outlier_scales, result.fun)
+        by_log_s = W.diagonal() * noise / 2 + NOISE_DF / 2 * (1 - 1 / s)
+        return loss + prior_loss, np.append(u + by_theta @ self._prior.cholesky, by_log_s)
 
 
-def importance_sample(
-    mode: np.ndarray, precision: np.ndarray, n_pairs: int, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw u from a normal approximation of its posterior (the Laplace approximation).
-
-    Args:
-        mode: the MAP value of u.
-        precision: the inverse of the approximation's covariance.
-        n_pairs: the number of antithetic pairs. The two draws of a pair lie on opposite sides of the mode.
-        seed: fixes the draws.
-
-    Returns:
-        The values of u, one in each row, with the mode first. Then, for each, the logarithm of the prior's
-        density over the approximation's, up to a constant. Adding the log likelihood gives its log weight.
-    """
-    normal = np.random.default_rng(seed).normal(size=(n_pairs, len(mode)))
-    standard = np.vstack([np.zeros(len(mode)), normal, -normal])
-    u = mode + standard @ np.linalg.inv(np.linalg.cholesky(precision))
-    log_ratios = (standard**2 - u**2).sum(axis=1) / 2
-    return u, log_ratios
+def map_estimate(prior: Prior, settings: Settings, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Minimise `NegativeLogPosterior` with L-BFGS-B, from the prior's mode, and return u and s."""
+    size = len(prior.mean)
+    bounds = [(None, None)] * size + [LOG_OUTLIER_SCALE_BOUNDS] * len(settings)
+    loss = NegativeLogPosterior(prior, settings, residuals)
+    result = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, options=OPTIMISER_LIMITS)
+    return result.x[:size], np.exp(result.x[size:])

@@ -5,7 +5,6 @@ power the particles are weighted, resampled, and moved by a few Metropolis steps
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -14,40 +13,16 @@ from scipy.stats import qmc
 # The first draws are many, so that they find a form of the law that the prior makes rare.
 N_FIRST_DRAWS = 1536
 N_PARTICLES = 192
-# Each power is the highest that leaves this effective sample size.
-MIN_EFFECTIVE_SIZE = 64
 # The steps of the power that are tried, as fractions of what is left of it.
 STEP_FRACTIONS = np.geomspace(1, 1e-4, 25)
 # A bound on the time. The last stage goes to the power 1, however few particles that leaves.
 MAX_STAGES = 14
 MOVES_PER_STAGE = 5
 
-# A move is a difference of two particles (ter Braak 2006), times a random factor of up to 1. This share of
-# moves changes all coordinates, which follows a ridge. The others change about two.
-SHARE_OF_FULL_MOVES = 0.4
-COORDINATES_PER_MOVE = 2
-# This share draws those coordinates from the prior again, which can switch to another form.
-SHARE_OF_REDRAWS = 0.25
-
-
-@dataclass(frozen=True)
-class Particles:
-    """Equally weighted draws from a posterior.
-
-    Attributes:
-        points: a row for each draw, in the unit cube.
-        log_likelihoods: one for each draw.
-        log_evidence: the logarithm of the likelihood's mean over the prior.
-    """
-
-    points: np.ndarray
-    log_likelihoods: np.ndarray
-    log_evidence: float
-
 
 def draw_particles(
     log_likelihood: Callable[[np.ndarray], np.ndarray], n_dimensions: int, seed: int
-) -> Particles:
+) -> tuple[np.ndarray, float]:
     """Draw N_PARTICLES points from a posterior.
 
     Args:
@@ -56,7 +31,8 @@ def draw_particles(
         seed: fixes the draws.
 
     Returns:
-        The draws, in random order.
+        The points, equally weighted and in random order, and the log evidence: the logarithm of the
+        likelihood's mean over the prior.
     """
     rng = np.random.default_rng(seed)
     points = rng.random((N_FIRST_DRAWS, n_dimensions))
@@ -80,50 +56,38 @@ def draw_particles(
             values[accepted] = proposed_values[accepted]
         if fraction == 1:
             break
-    _spread_free_coordinates(points, values, log_likelihood, rng)
-    return Particles(points, values, float(log_evidence))
 
-
-def _spread_free_coordinates(
-    points: np.ndarray,
-    values: np.ndarray,
-    log_likelihood: Callable[[np.ndarray], np.ndarray],
-    rng: np.random.Generator,
-) -> None:
-    """Replace each coordinate that the likelihood ignores with evenly spread values (a Halton sequence).
-
-    What is assumed where the runs are silent then hardly depends on the seed.
-    """
-    n_dimensions = points.shape[1]
-    trials = np.tile(points, (n_dimensions, 1, 1))
-    for dimension in range(n_dimensions):
-        trials[dimension, :, dimension] = rng.random(len(points))
-    trial_values = log_likelihood(trials.reshape(-1, n_dimensions)).reshape(n_dimensions, -1)
-    is_free = np.isclose(trial_values, values, rtol=0, atol=1e-6).all(axis=1)
-    if is_free.any():
-        points[:, is_free] = qmc.Halton(is_free.sum(), seed=rng).random(len(points))
+    # A coordinate that the likelihood ignores gets evenly spread values (a Halton sequence). What is assumed
+    # where the runs are silent then hardly depends on the seed.
+    trials = [np.where(is_changed, 1 - points, points) for is_changed in np.eye(n_dimensions)]
+    is_free = [np.allclose(log_likelihood(trial), values, rtol=0, atol=1e-6) for trial in trials]
+    spread = qmc.Halton(n_dimensions, seed=rng).random(N_PARTICLES)
+    return np.where(is_free, spread, points), log_evidence
 
 
 def _largest_fraction(log_weights: np.ndarray) -> float:
-    """The largest of STEP_FRACTIONS by which the log weights can be multiplied and leave enough particles."""
-    weights = np.exp(np.outer(STEP_FRACTIONS, log_weights - log_weights.max()))
-    effective_sizes = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1)
-    return STEP_FRACTIONS[effective_sizes >= MIN_EFFECTIVE_SIZE].max(initial=STEP_FRACTIONS[-1])
+    """The largest factor on the log weights that leaves an effective sample of a third of the particles."""
+    weights = special.softmax(np.outer(STEP_FRACTIONS, log_weights), axis=1)
+    effective_sizes = 1 / (weights**2).sum(axis=1)
+    return STEP_FRACTIONS[effective_sizes >= N_PARTICLES / 3].max(initial=STEP_FRACTIONS[-1])
 
 
 def _resample(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Systematic resampling: the indices of N_PARTICLES particles, shuffled."""
     positions = (np.arange(N_PARTICLES) + rng.random()) / N_PARTICLES
-    indices = np.searchsorted(weights.cumsum(), positions).clip(max=len(weights) - 1)
-    return rng.permutation(indices)
+    return rng.permutation(np.searchsorted(weights.cumsum()[:-1], positions))
 
 
 def _propose(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A symmetric proposal for each particle. The cube wraps around."""
+    """A symmetric proposal for each particle, in a cube that wraps around. Three kinds are equally likely.
+
+    The first moves by a part of the difference of two particles (ter Braak 2006), which follows a ridge. The
+    second does so in about two coordinates. The third draws those afresh, which can switch the law's form.
+    """
     n, n_dimensions = points.shape
-    kind = rng.random((n, 1))
+    kind = rng.integers(3, size=(n, 1))
     first, second = rng.integers(n, size=(2, n))
     steps = rng.random((n, 1)) ** 2 * (points[first] - points[second])
-    steps = np.where(kind > 1 - SHARE_OF_REDRAWS, rng.random(points.shape), steps)
-    changes = (kind < SHARE_OF_FULL_MOVES) | (rng.random(points.shape) < COORDINATES_PER_MOVE / n_dimensions)
+    steps = np.where(kind == 2, rng.random(points.shape), steps)
+    changes = (kind == 0) | (rng.random(points.shape) < 2 / n_dimensions)
     return (points + changes * steps) % 1

@@ -1,88 +1,115 @@
-"""Fit the model of one job to its own runs."""
+"""Fit the model of one job to its own runs: the laws and the kernel in turn, the forest, and the calibration."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from repro.advise.models.gp.calibration import calibrate_tails
-from repro.advise.models.gp.encoding import Encoder
-from repro.advise.models.gp.forest_average import ForestAverage
-from repro.advise.models.gp.law_fit import fit_laws_and_gps
-from repro.advise.models.gp.measured_range import MeasuredRange
-from repro.advise.models.gp.posterior import BATCH_SIZE, Posterior
-from repro.advise.models.gp.predictive import Tails
-from repro.advise.models.gp.repeats import Settings, merge_repeats
+from repro.advise.models.gp.encoding import Encoder, MeasuredRange
+from repro.advise.models.gp.forest import Forest
+from repro.advise.models.gp.hyperparameters import (
+    WITH_FEW_PARAMETERS,
+    WITH_MANY_PARAMETERS,
+    Prior,
+    map_estimate,
+)
+from repro.advise.models.gp.particles import N_PARTICLES, draw_particles
+from repro.advise.models.gp.posterior import NORMAL_UPPER, Evidence, Posterior
+from repro.advise.models.gp.repeats import Settings
 from repro.advise.models.gp.scaling_law import ScalingLaws
-from repro.advise.models.gp.tree_correction import TreeCorrection
 
-# The time of a GP grows with n^3. With more settings than this, it sees a random sample.
+# The time of a GP grows with n^3. With more settings than this, it sees a sample.
 MAX_GP_SETTINGS = 400
-# The memory of the likelihood grows with n^2 d, so n sqrt(d) is kept below this. It matters above 25 columns.
+# The memory of its fit grows with n^2 d, so n sqrt(d) is kept below this. It matters above 25 columns.
 MAX_GP_SIZE = 2000
-
+# The number of settings that are predicted at once. It bounds the memory.
+BATCH_SIZE = 1000
 # With fewer settings, those that remain when one is left out do not show a trend.
-MIN_SETTINGS_FOR_CALIBRATION = 3
-# Tuned: with fewer settings, the residuals are too few for trees to learn from.
-MIN_SETTINGS_FOR_TREES = 80
-# The calibration evaluates every residual on a large grid, so it takes a sample of this many runs.
-MAX_CALIBRATION_RUNS = 5000
-# Tuned: choosing among many parameters makes the held-out residuals too small, so intervals are this much wider.
-SELECTION_MARGIN = 0.12
+MIN_SETTINGS_TO_HOLD_OUT = 3
+# Tuned: the fit has seen the held-out settings, and theta is taken as known, so new runs miss by more. The variance
+# is multiplied by 1 + this / sqrt(the number of settings). Choosing among many parameters flatters the fit more.
+OPTIMISM = 2
+OPTIMISM_WITH_MANY_PARAMETERS = 8
+# Tuned: the model's own width counts as much as this many held-out settings.
+WIDTH_PRIOR_SETTINGS = 5
 
 
-def fit_single_job(encoder: Encoder, Z: np.ndarray, y: np.ndarray, seed: int, *, y_is_log: bool) -> Posterior:
+def fit_alone(
+    encoder: Encoder, settings: Settings, y: np.ndarray, seed: int, *, y_is_log: bool
+) -> tuple[Posterior, float]:
     """Fit one job.
 
     Args:
-        encoder: the encoder that made Z.
-        Z: the encoded configuration of each run. There may be none.
+        encoder: the encoder that made the settings.
+        settings: the job's runs, merged. There may be none.
         y: the transformed target of each run.
         seed: fixes every random choice.
         y_is_log: whether y is a logarithm. If not, there is no scaling law.
 
     Returns:
-        The job's posterior.
+        The job's posterior, and its log evidence.
     """
-    settings, setting_of_run = merge_repeats(Z, y)
-    max_settings = min(MAX_GP_SETTINGS, int(MAX_GP_SIZE / np.sqrt(encoder.n_columns)))
-    gp_rows = settings.sample_rows(max_settings, seed)
-    laws = ScalingLaws(encoder, settings) if y_is_log else None
-    posterior = fit_laws_and_gps(
-        encoder, laws, settings.take(gp_rows), MeasuredRange(encoder, settings.Z), seed
+    max_settings = min(MAX_GP_SETTINGS, int(MAX_GP_SIZE / np.sqrt(len(encoder.columns))))
+    sample, rows = settings.sample(max_settings, seed)
+    laws = ScalingLaws(encoder, settings.Z, y_is_log)
+    expected = WITH_MANY_PARAMETERS if encoder.has_many_parameters else WITH_FEW_PARAMETERS
+    prior = Prior(encoder, laws.columns, expected)
+    evidence = Evidence(prior.typical, sample)
+    law_means, log_evidence = _draw_laws(laws, evidence, seed)
+    if len(sample) > 1:
+        u, outlier_scales = map_estimate(prior, sample, evidence.residuals(law_means(sample.Z)))
+        evidence = Evidence(prior.kernel(u), sample, outlier_scales)
+        law_means, fitted_log_evidence = _draw_laws(laws, evidence, seed)
+        log_evidence = max(log_evidence, fitted_log_evidence - u @ u / 2)
+    weights = np.full(N_PARTICLES, 1 / N_PARTICLES)
+    posterior = Posterior(evidence, law_means, weights, MeasuredRange(encoder, settings.Z))
+    if len(sample) >= MIN_SETTINGS_TO_HOLD_OUT:
+        means, variances = _held_out_predictions(posterior, settings, rows)
+        if encoder.has_many_parameters or len(sample) < len(settings):
+            law = partial(in_batches, lambda Z: weights @ law_means(Z))
+            forest = Forest(settings, means, law, encoder.categorical, seed)
+            posterior.correction = forest.shift
+            means += forest.held_out_shifts
+            variances += forest.held_out_shifts**2
+        runs = settings.setting_of_run
+        residuals = (y - means[runs]) / np.sqrt(variances[runs])
+        posterior.width = _calibrated_width(residuals, weights=1 / settings.n_runs[runs])
+    optimism = OPTIMISM_WITH_MANY_PARAMETERS if encoder.has_many_parameters else OPTIMISM
+    posterior.variance_factor *= 1 + optimism / np.sqrt(max(len(settings), 1))
+    return posterior, log_evidence
+
+
+def in_batches(function: Callable[[np.ndarray], np.ndarray], Z: np.ndarray) -> np.ndarray:
+    """Apply a function that gives a value or a row for each setting, to a bounded number of them at a time."""
+    return np.concatenate([function(Z[start : start + BATCH_SIZE]) for start in range(0, len(Z), BATCH_SIZE)])
+
+
+def _draw_laws(
+    laws: ScalingLaws, evidence: Evidence, seed: int
+) -> tuple[Callable[[np.ndarray], np.ndarray], float]:
+    """Draw laws from their posterior under one kernel. Return them as a function of Z, and the log evidence."""
+    points, log_evidence = draw_particles(
+        lambda points: evidence.log_likelihoods(laws.evaluate(points, evidence.settings.Z)),
+        laws.n_parameters,
+        seed,
     )
-    if len(gp_rows) < MIN_SETTINGS_FOR_CALIBRATION:
-        return posterior
-
-    means, variances = _held_out_predictions(posterior, settings, gp_rows)
-    trees: TreeCorrection | ForestAverage | None = None
-    if len(gp_rows) >= MIN_SETTINGS_FOR_TREES:
-        trees = TreeCorrection(settings, means, posterior.settings.Z, seed)
-    elif encoder.has_many_parameters:
-        trees = ForestAverage(settings, means, posterior.prior_mean, encoder.categorical, seed)
-    if trees is not None and trees.weight > 0:
-        posterior.correction = trees.predict
-        means = means + trees.out_of_bag
-        variances = variances + trees.out_of_bag**2
-
-    residuals = (y - means[setting_of_run]) / np.sqrt(variances[setting_of_run])
-    weights = 1 / settings.n_runs[setting_of_run]
-    sample = np.random.default_rng(seed).permutation(len(y))[:MAX_CALIBRATION_RUNS]
-    tails = calibrate_tails(residuals[sample], weights[sample])
-    if encoder.has_many_parameters:
-        tails = Tails(tails.df, tails.width * (1 + SELECTION_MARGIN))
-    posterior.tails = tails
-    return posterior
+    return partial(laws.evaluate, points), log_evidence
 
 
-def _held_out_predictions(
-    posterior: Posterior, settings: Settings, gp_rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of one run of each setting, each predicted without that setting."""
-    means = np.empty(len(settings))
-    variances = np.empty(len(settings))
-    means[gp_rows], variances[gp_rows] = posterior.leave_one_out(fitted_means=True)
-    other_rows = np.setdiff1d(np.arange(len(settings)), gp_rows)
-    for start in range(0, len(other_rows), BATCH_SIZE):
-        rows = other_rows[start : start + BATCH_SIZE]
-        predictive = posterior.predictive(settings.Z[rows])
-        means[rows] = predictive.mean()
-        variances[rows] = predictive.weights @ (predictive.scale / posterior.tails.scale) ** 2
-    return means, variances
+def _held_out_predictions(posterior: Posterior, settings: Settings, gp_rows: np.ndarray) -> np.ndarray:
+    """Two rows: the mean and the variance of one run of each setting, predicted without that setting."""
+
+    def moments(Z: np.ndarray) -> np.ndarray:
+        prediction = posterior.predict(Z)
+        return np.column_stack([prediction.means.mean(axis=0), prediction.sds[0] ** 2])
+
+    held_out = in_batches(moments, settings.Z).T
+    held_out[:, gp_rows] = posterior.leave_one_out()
+    return held_out
+
+
+def _calibrated_width(residuals: np.ndarray, weights: np.ndarray) -> float:
+    """The factor on the standard deviations with which the 90% interval holds 90% of the held-out runs."""
+    n = weights.sum()
+    quantile = np.quantile(np.abs(residuals), 0.9, weights=weights, method="inverted_cdf")
+    return max(1, quantile / NORMAL_UPPER) ** (n / (n + WIDTH_PRIOR_SETTINGS))

@@ -1,9 +1,8 @@
-"""Average a GP with a forest. Among many parameters, trees find the few that matter from very few runs."""
+"""Average the GPs with a forest. Trees find the few parameters that matter, and can use any number of runs."""
 
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
@@ -14,18 +13,19 @@ N_TREES = 60
 N_FOLDS = 10
 # Each split chooses among this share of the columns.
 COLUMN_SHARE = 0.5
-# Tuned: the forest's possible weights in the average, with the prior probability of each.
-WEIGHT_PRIOR = {0: 0.2, 0.25: 0.1, 0.5: 0.3, 0.75: 0.4}
-# Tuned: the GP chose its parameters with the held-out settings too, so its errors on them are too small. They
-# count only from this many settings on, and then each as this fraction of one.
-UNCOUNTED_SETTINGS = 8
-SETTING_WEIGHT = 0.3
+# With more settings than this, a leaf averages several. That bounds the time and the memory.
+MAX_LEAVES = 1000
+# Tuned: the forest's share of the average before any setting is held out. It counts as much as this many settings,
+# because the GP chose its parameters with the held-out ones too, so its errors on them are too small.
+PRIOR_SHARE = 0.55
+PRIOR_SHARE_SETTINGS = 60
 
 
-class ForestAverage:
+class Forest:
     """Extremely randomised trees (Geurts et al. 2006) that predict what the scaling law leaves of y.
 
-    The forest's prediction is the median of its trees, so one wild run does not spread to its neighbours.
+    The forest's prediction is the median of its trees, so one wild run does not spread to its neighbours. Its
+    share of the average is near the one with the least absolute error on held-out settings.
 
     Args:
         settings: all of the job's settings.
@@ -35,8 +35,7 @@ class ForestAverage:
         seed: fixes the trees.
 
     Attributes:
-        weight: the forest's share of the average. It is small if the GP predicts held-out settings better.
-        out_of_bag: what the average adds to `held_out_means`, from the trees that did not see each setting.
+        held_out_shifts: what the average adds to `held_out_means`, from the trees that did not see each setting.
     """
 
     def __init__(
@@ -52,25 +51,31 @@ class ForestAverage:
         self._categories = {
             column: np.unique(settings.Z[:, column]) for column in np.flatnonzero(categorical)
         }
+        n = len(settings)
         rng = np.random.default_rng(seed)
         inputs = self._inputs(settings.Z)
         residuals = settings.y - law(settings.Z)
-        fold_of_setting = rng.permutation(len(settings)) % N_FOLDS
-        is_left_out = np.arange(N_TREES)[:, None] % N_FOLDS == fold_of_setting
+        is_left_out = np.arange(N_TREES)[:, None] % N_FOLDS == rng.permutation(n) % N_FOLDS
         self._trees = []
         with config_context(skip_parameter_validation=True):
             for left_out in is_left_out:
-                tree = ExtraTreeRegressor(max_features=COLUMN_SHARE, random_state=rng.integers(2**32))
+                tree = ExtraTreeRegressor(
+                    max_features=COLUMN_SHARE,
+                    min_samples_leaf=1 + n // MAX_LEAVES,
+                    random_state=rng.integers(2**32),
+                )
                 self._trees.append(tree.fit(inputs[~left_out], residuals[~left_out], check_input=False))
 
         held_out = np.where(is_left_out, self._tree_predictions(settings.Z), np.nan)
         differences = np.nanmedian(held_out, axis=0) - held_out_means
-        self.weight = _posterior_weight(settings.y - held_out_means, differences)
-        self.out_of_bag = self.weight * differences
+        errors = settings.y - held_out_means
+        best = min(np.linspace(0, 1, 11), key=lambda share: np.abs(errors - share * differences).sum())
+        self._share = np.average([best, PRIOR_SHARE], weights=[n, PRIOR_SHARE_SETTINGS])
+        self.held_out_shifts = self._share * differences
 
-    def predict(self, Z: np.ndarray, gp_means: np.ndarray) -> np.ndarray:
+    def shift(self, Z: np.ndarray, gp_means: np.ndarray) -> np.ndarray:
         """Return what to add to the GP's prediction at each row of Z."""
-        return self.weight * (np.median(self._tree_predictions(Z), axis=0) - gp_means)
+        return self._share * (np.median(self._tree_predictions(Z), axis=0) - gp_means)
 
     def _tree_predictions(self, Z: np.ndarray) -> np.ndarray:
         inputs = self._inputs(Z)
@@ -80,12 +85,3 @@ class ForestAverage:
         """The numbers, and a column of 0 and 1 for each category, in the type that a tree needs."""
         one_hot = [Z[:, [column]] == values for column, values in self._categories.items()]
         return np.column_stack([Z[:, ~self._categorical], *one_hot]).astype(np.float32)
-
-
-def _posterior_weight(gp_errors: np.ndarray, differences: np.ndarray) -> float:
-    """The mean of the weight's posterior, if the errors of the average follow Laplace's distribution."""
-    weights = np.array(list(WEIGHT_PRIOR))
-    mean_errors = np.abs(gp_errors - weights[:, None] * differences).mean(axis=1) + np.finfo(float).eps
-    n_counted = SETTING_WEIGHT * max(len(gp_errors) - UNCOUNTED_SETTINGS, 0)
-    log_posterior = np.log(list(WEIGHT_PRIOR.values())) - n_counted * np.log(mean_errors)
-    return float(weights @ special.softmax(log_posterior))
