@@ -18,7 +18,7 @@ NEAR = 0.1
 # With this many draws, the standard error of an estimated chance is under one percentage point.
 N_DRAWS = 4000
 # The degrees of freedom of the draws. With normal tails, a setting far from all runs would never be tried.
-DRAW_DF = 3
+DRAW_DF = 2
 
 
 @dataclass(frozen=True)

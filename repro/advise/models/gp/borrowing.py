@@ -18,13 +18,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from repro.advise.models.gp.encoding import Encoder, MeasuredRange
 from repro.advise.models.gp.hyperparameters import Expectation, Prior
 from repro.advise.models.gp.kernel import LEVEL_VARIANCE, Kernel
 from repro.advise.models.gp.posterior import Evidence, Posterior, Prediction
-from repro.advise.models.gp.repeats import Settings
+from repro.advise.models.gp.repeats import Settings, distinct_rows
 from repro.tables.roles import Role
 
 # A job with fewer settings shows too little to be a template.
@@ -35,10 +35,10 @@ MAX_TEMPLATE_SETTINGS = 150
 # Tuned: the prior probability that a job is unlike all the others.
 CHANCE_OF_BEING_UNLIKE = 0.3
 # Tuned: how far a job may differ from its template in ways of its own, and towards the other jobs.
-OWN_SD = 0.35
+OWN_SD = 0.5
 BLEND_SD = 0.3
 # Tuned: a job scatters this many times as much around a template as around a curve of its own.
-SCATTER_RATIO = 1.7
+SCATTER_RATIO = 1.4
 # Tuned: the prior of a curve. It is not fitted, so it must leave room for any effect.
 OF_OTHER_JOBS = Expectation(effect_factor=1, interaction=0.2, inverse_length=0.5, relevance_sd=0)
 # The curves count up to this many times the span of the job's own runs beyond them.
@@ -144,18 +144,24 @@ def _fit_curves(
     sizes = encoder.with_role(Role.SIZE)
     own_Z = alone.evidence.settings.Z
     own_size = own_Z[:, sizes].mean(axis=0) if len(own_Z) else 0
-    fits = []
+    all_Z = []
+    alphas = []
     for job in jobs:
         # The other job's middle size stands for this job's.
         Z = job.Z.copy()
         Z[:, sizes] += own_size - Z[:, sizes].mean(axis=0)
         evidence = Evidence(kernel, replace(job, Z=Z))
         law = alone.prior_means(Z).mean(axis=0, keepdims=True)
-        fits.append((Z, evidence.residuals(law) @ evidence.L_inverse.T @ evidence.L_inverse))
+        all_Z.append(Z)
+        alphas.append(evidence.residuals(law) @ evidence.L_inverse.T @ evidence.L_inverse)
+    # Jobs often share settings, so the kernel is evaluated once for each distinct one.
+    distinct, index = distinct_rows(np.vstack(all_Z))
+    weights = np.zeros((len(distinct), len(jobs)))
+    np.add.at(weights, index, linalg.block_diag(*alphas).T)
 
     def curves(Z: np.ndarray) -> np.ndarray:
         Z = Z.copy()
         Z[:, sizes] = own_size
-        return np.vstack([alpha @ kernel(job_Z, Z) for job_Z, alpha in fits])
+        return weights.T @ kernel(distinct, Z)
 
     return curves
