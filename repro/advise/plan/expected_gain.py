@@ -18,7 +18,7 @@ NEAR = 0.1
 # With this many draws, the standard error of an estimated chance is under one percentage point.
 N_DRAWS = 4000
 # The degrees of freedom of the draws. With normal tails, a setting far from all runs would never be tried.
-DRAW_DF = 2
+DRAW_DF = 3
 
 
 @dataclass(frozen=True)
@@ -117,9 +117,12 @@ def near_best_chances(
 
 
 def _draw_f(posterior: JobPosterior, Z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """N_DRAWS rows of f: the mean of a random component, plus a multivariate Student's t."""
+    """N_DRAWS rows of f: the mean of a random component, plus a deviation that follows Student's t.
+
+    Each setting has its own factor on the normal deviation, because a surprise, such as a cliff, is local.
+    """
     prediction = posterior.predict(Z)
     means = rng.choice(prediction.means, N_DRAWS, p=prediction.weights)
     L = np.linalg.cholesky(posterior.covariance(Z) + JITTER * np.eye(len(Z)))
-    t_factors = np.sqrt(DRAW_DF / rng.chisquare(DRAW_DF, (N_DRAWS, 1)))
-    return means + t_factors * rng.normal(size=means.shape) @ L.T
+    t_factors = np.sqrt(DRAW_DF / rng.chisquare(DRAW_DF, means.shape))
+    return means + t_factors * (rng.normal(size=means.shape) @ L.T)

@@ -27,10 +27,7 @@ from repro.advise.models.gp.posterior import Evidence, Posterior, Prediction
 from repro.advise.models.gp.repeats import Settings, distinct_rows
 from repro.tables.roles import Role
 
-# A job with fewer settings shows too little to be a template.
-MIN_TEMPLATE_SETTINGS = 3
-# Only this many jobs are templates, those with the most settings, and each with this many. It bounds the time.
-MAX_TEMPLATES = 30
+# A curve is fitted to a sample of this many settings. It bounds the time.
 MAX_TEMPLATE_SETTINGS = 150
 # Tuned: the prior probability that a job is unlike all the others.
 CHANCE_OF_BEING_UNLIKE = 0.3
@@ -46,24 +43,32 @@ REACH = 2
 
 
 class Average:
-    """The weighted average of several posteriors. It has the predicting methods of `Posterior`."""
+    """A job's own posterior and the borrowed one, weighted by their evidence. It predicts as `Posterior` does.
 
-    def __init__(self, posteriors: list[Posterior], weights: np.ndarray) -> None:
-        self._parts = list(zip(weights, posteriors, strict=True))
-        self.noise_variance = sum(weight * each.noise_variance for weight, each in self._parts)
+    The two may have different encoders. Z then has the columns of the first, followed by those of the second.
+    """
+
+    def __init__(self, alone: Posterior, borrowed: Posterior) -> None:
+        log_priors = np.log([CHANCE_OF_BEING_UNLIKE, 1 - CHANCE_OF_BEING_UNLIKE])
+        weights = special.softmax(log_priors + np.array([alone.log_evidence, borrowed.log_evidence]))
+        columns = [slice(alone.n_columns), slice(-borrowed.n_columns, None)]
+        self._parts = list(zip(weights, [alone, borrowed], columns, strict=True))
+        self.noise_variance = weights @ [alone.noise_variance, borrowed.noise_variance]
 
     def predict(self, Z: np.ndarray) -> Prediction:
-        """Predict one new run of each row of Z, with the components of all posteriors."""
-        predictions = [each.predict(Z) for _, each in self._parts]
+        """Predict one new run of each row of Z, with the components of both posteriors."""
+        predictions = [each.predict(Z[:, columns]) for _, each, columns in self._parts]
         return Prediction(
-            np.concatenate([weight * each.weights for weight, each in self._parts]),
+            np.concatenate([weight * each.weights for weight, each, _ in self._parts]),
             np.vstack([each.means for each in predictions]),
             np.vstack([each.sds for each in predictions]),
         )
 
     def covariance(self, Z: np.ndarray) -> np.ndarray:
         """Return the average covariance of f around a component's mean."""
-        return np.sum([weight * each.covariance(Z) for weight, each in self._parts], axis=0)
+        return np.sum(
+            [weight * each.covariance(Z[:, columns]) for weight, each, columns in self._parts], axis=0
+        )
 
 
 JobPosterior = Posterior | Average
@@ -93,24 +98,16 @@ class TemplateKernel(Kernel):
         return BLEND_SD * (curves - curves.mean(axis=0)) / np.sqrt(len(curves))
 
 
-def borrow(
-    encoder: Encoder, alone: Posterior, log_evidence: float, others: list[Settings], seed: int
-) -> JobPosterior:
-    """Average a job's own posterior with one that has the other jobs as templates.
+def fit_templates(encoder: Encoder, alone: Posterior, others: list[Settings], seed: int) -> Posterior:
+    """Fit the posterior that has the other jobs as templates.
 
     Args:
         encoder: the encoder that made all the settings.
-        alone: the posterior from the job's own runs. There may be none.
-        log_evidence: that of `alone`.
-        others: the runs of each other job. Without any that can be a template, the result is `alone`.
+        alone: the posterior from the job's own runs, under that encoder. There may be no runs.
+        others: the runs of each other job.
         seed: fixes the samples of their settings.
     """
-    largest = sorted(others, key=len, reverse=True)[:MAX_TEMPLATES]
-    jobs = [
-        job.sample(MAX_TEMPLATE_SETTINGS, seed)[0] for job in largest if len(job) >= MIN_TEMPLATE_SETTINGS
-    ]
-    if not jobs:
-        return alone
+    jobs = [job.sample(MAX_TEMPLATE_SETTINGS, seed)[0] for job in others]
     own = alone.evidence
     sizes = encoder.with_role(Role.SIZE)
     curves = _fit_curves(encoder, alone, jobs)
@@ -130,10 +127,8 @@ def borrow(
 
     evidence = Evidence(TemplateKernel(own.kernel, curves), own.settings, own.outlier_scales)
     log_likelihoods = evidence.log_likelihoods(templates(own.settings.Z))
-    borrowed = Posterior(evidence, templates, special.softmax(log_likelihoods), measured)
-    log_evidences = [log_evidence, special.logsumexp(log_likelihoods, b=alone.weights)]
-    log_priors = np.log([CHANCE_OF_BEING_UNLIKE, 1 - CHANCE_OF_BEING_UNLIKE])
-    return Average([alone, borrowed], special.softmax(log_priors + log_evidences))
+    log_evidence = special.logsumexp(log_likelihoods, b=alone.weights)
+    return Posterior(evidence, templates, special.softmax(log_likelihoods), measured, log_evidence)
 
 
 def _fit_curves(

@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
-from repro.advise.models.gp.borrowing import borrow
+from repro.advise.models.gp.borrowing import Average, JobPosterior, fit_templates
 from repro.advise.models.gp.encoding import Encoder, TargetTransform
+from repro.advise.models.gp.posterior import Posterior
 from repro.advise.models.gp.repeats import distinct_rows, merge_repeats
 from repro.advise.models.gp.single_job import fit_alone, in_batches
 from repro.errors import InputError
@@ -22,6 +23,8 @@ from repro.tables.values import rows_by_job
 
 # Tuned: with this many settings for each feature, a job gains nothing from other jobs.
 SETTINGS_PER_FEATURE_TO_FIT_ALONE = 10
+# A job borrows from this many others, those with the most runs. It bounds the time.
+MAX_OTHER_JOBS = 30
 
 
 def is_fitted_alone(configs: pd.DataFrame) -> bool:
@@ -153,7 +156,7 @@ class Auto(Model):
             if job not in self._job_models:
                 self._job_models[job] = JobModel(self, job)
             model = self._job_models[job]
-            distinct, index = distinct_rows(model.encoder.encode(X.iloc[rows]))
+            distinct, index = distinct_rows(model.encode(X.iloc[rows]))
             results.append(in_batches(partial(statistic, model), distinct)[index])
         row_of_result = np.concatenate(list(rows_of_job.values()))
         return np.concatenate(results)[np.argsort(row_of_result)]
@@ -165,35 +168,44 @@ class JobModel:
     Args:
         auto: the model that holds the runs of all jobs.
         job: the job to fit. It need have no runs.
-        domain: more configurations that show the range of each feature, for when the runs are too few to.
+        domain: configurations that show the range of each feature, in place of the runs, which may be too few.
+            They must include all jobs' runs.
 
     Attributes:
-        encoder: turns configurations into Z.
+        encoder: the job's own. With `domain`, it gives the same Z as `encode`.
         settings: the job's own runs, merged.
         posterior: predicts y.
     """
 
     def __init__(self, auto: Auto, job: Hashable, domain: pd.DataFrame | None = None) -> None:
+        self._auto = auto
         rows = auto.rows_of_job_.get(job, np.arange(0))
-        own_X = auto.X_.iloc[rows]
         others = []
-        if not is_fitted_alone(own_X):
+        if not is_fitted_alone(auto.X_.iloc[rows]):
             others = [each for name, each in auto.rows_of_job_.items() if name != job]
-        used = np.concatenate([rows, *others])
-        X = auto.X_.iloc[used]
-        shown = pd.concat([table for table in (X, domain) if table is not None and len(table)])
-        self.encoder = Encoder(shown, target_kind(auto.target, auto.roles), auto.roles, auto.specs_)
-        self._transform = TargetTransform(auto.y_[used])
+            others = sorted(others, key=len, reverse=True)[:MAX_OTHER_JOBS]
+        all_rows = np.concatenate([rows, *others])
+        self._transform = TargetTransform(auto.y_[all_rows])
+        self.encoder = self._new_encoder(auto.X_.iloc[rows] if domain is None else domain)
+        self._encoders = [self.encoder]
+        alone = self._fit_alone(self.encoder, rows)
+        self.settings = alone.evidence.settings
+        self.posterior: JobPosterior = alone
+        if not others:
+            return
+        # The templates need an encoder of all jobs. The job keeps its own too, so that if it is unlike the
+        # others, it is predicted as if they were not there.
+        shared, base = self.encoder, alone
+        if domain is None:
+            shared = self._new_encoder(auto.X_.iloc[all_rows])
+            base = self._fit_alone(shared, rows)
+            self._encoders.append(shared)
+        other_jobs = [merge_repeats(*self._encoded_runs(shared, each)) for each in others]
+        self.posterior = Average(alone, fit_templates(shared, base, other_jobs, auto.seed))
 
-        ends = np.cumsum([len(each) for each in [rows, *others]])[:-1]
-        own_Z, *other_Zs = np.split(self.encoder.encode(X), ends)
-        own_y, *other_ys = np.split(self._transform.forward(auto.y_[used]), ends)
-        self.settings = merge_repeats(own_Z, own_y)
-        alone, log_evidence = fit_alone(
-            self.encoder, self.settings, own_y, auto.seed, y_is_log=self._transform.uses_log
-        )
-        other_jobs = list(map(merge_repeats, other_Zs, other_ys))
-        self.posterior = borrow(self.encoder, alone, log_evidence, other_jobs, auto.seed)
+    def encode(self, X: pd.DataFrame) -> np.ndarray:
+        """Return the Z that the other methods take."""
+        return np.hstack([encoder.encode(X) for encoder in self._encoders])
 
     def median(self, Z: np.ndarray) -> np.ndarray:
         """Return the median of one new run of each setting."""
@@ -219,3 +231,15 @@ class JobModel:
         return np.minimum(
             prediction.cdf(y_limit), np.searchsorted(outliers, margins, side="right") / len(outliers)
         )
+
+    def _new_encoder(self, X: pd.DataFrame) -> Encoder:
+        auto = self._auto
+        return Encoder(X, target_kind(auto.target, auto.roles), auto.roles, auto.specs_)
+
+    def _encoded_runs(self, encoder: Encoder, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Z and y of these runs."""
+        return encoder.encode(self._auto.X_.iloc[rows]), self._transform.forward(self._auto.y_[rows])
+
+    def _fit_alone(self, encoder: Encoder, rows: np.ndarray) -> Posterior:
+        Z, y = self._encoded_runs(encoder, rows)
+        return fit_alone(encoder, Z, y, self._auto.seed, y_is_log=self._transform.uses_log)

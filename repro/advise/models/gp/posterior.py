@@ -109,8 +109,10 @@ class Posterior:
         prior_means: gives m(Z), C x len(Z).
         weights: the posterior probability of each mean, C.
         measured: the range of the runs.
+        log_evidence: the logarithm of the marginal likelihood, averaged over the prior of the means.
 
     Attributes:
+        n_columns: d.
         variance_factor: the factor on the kernel and on tau^2. It leaves out the noise that repeats have measured.
         width: a factor on the standard deviation of a run, which calibration sets.
         correction: a function of Z and the mixture's mean there. Its result is added to every mean, and its
@@ -123,11 +125,14 @@ class Posterior:
         prior_means: Callable[[np.ndarray], np.ndarray],
         weights: np.ndarray,
         measured: MeasuredRange,
+        log_evidence: float,
     ) -> None:
         self.evidence = evidence
         self.prior_means = prior_means
         self.weights = weights
         self.measured = measured
+        self.log_evidence = log_evidence
+        self.n_columns = evidence.settings.Z.shape[1]
         self.width = 1.0
         self.correction: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda Z, _: np.zeros(len(Z))
 

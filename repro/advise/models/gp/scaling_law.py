@@ -93,7 +93,7 @@ class ScalingLaws:
         self._others = list(exponents)
         self.columns = self._size + self._cluster + self._others if y_is_log else []
         # Unless the work varies apart from the cluster, no run can single out the serial work.
-        work = [each for each in sizes + parameters if encoder.columns[each].varies]
+        work = [each for each in sizes + parameters if encoder.columns[each].varies and np.ptp(Z[:, each])]
         self._has_serial_work = any(not _moved_together(Z[:, [each, *self._cluster[:1]]]) for each in work)
 
         priors = [*SHARED_PRIORS, *exponents.values(), *[CORES_FACTOR] * len(self._cluster[1:])]

@@ -15,7 +15,7 @@ from repro.advise.models.gp.hyperparameters import (
 )
 from repro.advise.models.gp.particles import N_PARTICLES, draw_particles
 from repro.advise.models.gp.posterior import NORMAL_UPPER, Evidence, Posterior
-from repro.advise.models.gp.repeats import Settings
+from repro.advise.models.gp.repeats import Settings, merge_repeats
 from repro.advise.models.gp.scaling_law import ScalingLaws
 
 # The time of a GP grows with n^3. With more settings than this, it sees a sample.
@@ -34,21 +34,17 @@ OPTIMISM_WITH_MANY_PARAMETERS = 8
 WIDTH_PRIOR_SETTINGS = 5
 
 
-def fit_alone(
-    encoder: Encoder, settings: Settings, y: np.ndarray, seed: int, *, y_is_log: bool
-) -> tuple[Posterior, float]:
+def fit_alone(encoder: Encoder, Z: np.ndarray, y: np.ndarray, seed: int, *, y_is_log: bool) -> Posterior:
     """Fit one job.
 
     Args:
-        encoder: the encoder that made the settings.
-        settings: the job's runs, merged. There may be none.
+        encoder: the encoder that made Z.
+        Z: the encoded configuration of each run. There may be none.
         y: the transformed target of each run.
         seed: fixes every random choice.
         y_is_log: whether y is a logarithm. If not, there is no scaling law.
-
-    Returns:
-        The job's posterior, and its log evidence.
     """
+    settings = merge_repeats(Z, y)
     max_settings = min(MAX_GP_SETTINGS, int(MAX_GP_SIZE / np.sqrt(len(encoder.columns))))
     sample, rows = settings.sample(max_settings, seed)
     laws = ScalingLaws(encoder, settings.Z, y_is_log)
@@ -62,7 +58,7 @@ def fit_alone(
         law_means, fitted_log_evidence = _draw_laws(laws, evidence, seed)
         log_evidence = max(log_evidence, fitted_log_evidence - u @ u / 2)
     weights = np.full(N_PARTICLES, 1 / N_PARTICLES)
-    posterior = Posterior(evidence, law_means, weights, MeasuredRange(encoder, settings.Z))
+    posterior = Posterior(evidence, law_means, weights, MeasuredRange(encoder, settings.Z), log_evidence)
     if len(sample) >= MIN_SETTINGS_TO_HOLD_OUT:
         means, variances = _held_out_predictions(posterior, settings, rows)
         if encoder.has_many_parameters or len(sample) < len(settings):
@@ -76,7 +72,7 @@ def fit_alone(
         posterior.width = _calibrated_width(residuals, weights=1 / settings.n_runs[runs])
     optimism = OPTIMISM_WITH_MANY_PARAMETERS if encoder.has_many_parameters else OPTIMISM
     posterior.variance_factor *= 1 + optimism / np.sqrt(max(len(settings), 1))
-    return posterior, log_evidence
+    return posterior
 
 
 def in_batches(function: Callable[[np.ndarray], np.ndarray], Z: np.ndarray) -> np.ndarray:
