@@ -5,13 +5,19 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 import repro
+from repro.advise.models.gp.encoding import Encoder, MeasuredRange
+from repro.advise.models.gp.hyperparameters import WITH_FEW_PARAMETERS, NegativeLogPosterior, Prior
+from repro.advise.models.gp.kernel import LEVEL_VARIANCE, Kernel
+from repro.advise.models.gp.posterior import Evidence, Posterior
+from repro.advise.models.gp.repeats import merge_repeats
 from repro.metrics import mape
+from repro.tables.instance_types import specifications
+from repro.tables.roles import TargetKind
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::repro.ExtrapolationWarning", "ignore::repro.AssumptionWarning", "ignore::repro.TooFewRunsWarning"
@@ -192,3 +198,66 @@ def test_any_positive_runs_give_a_positive_prediction_inside_its_interval(rows, 
     config = {"x": x, "flag": table["flag"][0]}
     low, high = fitted.interval(config)[0]
     assert 0 < low <= fitted.predict(config)[0] <= high < np.inf
+
+
+def test_a_job_that_is_slow_every_week_keeps_its_usual_time_and_loses_its_certainty():
+    seconds = 100 * np.random.default_rng(0).lognormal(0, 0.02, 70)
+    seconds[::7] *= 3
+    fitted = repro.fit(pd.DataFrame({"nodes": 8, "runtime_s": seconds}), "runtime_s", ["nodes"])
+    assert fitted.predict({"nodes": 8}) == pytest.approx([100], rel=0.04)
+    assert fitted.interval({"nodes": 8})[0, 1] == pytest.approx(300, rel=0.05)
+    assert fitted.chance_below({"nodes": 8}, 200) == pytest.approx([6 / 7], abs=0.01)
+
+
+def test_the_kernel_is_the_sum_of_scikit_learns_kernels():
+    Z = np.random.default_rng(0).normal(size=(6, 2))
+    linear = [0.5, 0.6]
+    smooth = [0.3, 0.4]
+    kernel = Kernel(TWO_NUMBERS, np.log([*linear, *smooth, 1 / 2, 1 / 3, 0.8, 0.1]))
+    expected = 9 + 0.8**2 * Matern([2, 3], nu=2.5)(Z)
+    for j in range(2):
+        column = Z[:, [j]]
+        expected += linear[j] ** 2 * column @ column.T + smooth[j] ** 2 * Matern(3, nu=2.5)(column)
+    assert kernel(Z, Z) == pytest.approx(expected)
+    assert kernel.diagonal(Z) == pytest.approx(expected.diagonal())
+
+
+def test_the_gradient_is_that_of_the_loss():
+    first_runs = planted_runs(8)
+    repeats = first_runs.assign(runtime_s=planted_runs(8, seed=1)["runtime_s"])[:3]
+    table = pd.concat([first_runs, repeats])
+    encoder = Encoder(table[FEATURES], TargetKind.TIME, None, specifications())
+    settings = merge_repeats(encoder.encode(table), np.log(table["runtime_s"].to_numpy() / 100))
+    prior = Prior(encoder, [], WITH_FEW_PARAMETERS)
+    loss = NegativeLogPosterior(prior, settings, np.array([settings.y, -settings.y[::-1]]))
+    point = np.linspace(0, 1, len(prior.mean) + len(settings))
+    expected = approx_fprime(point, lambda values: loss(values)[0], 1e-6)
+    assert loss(point)[1] == pytest.approx(expected, rel=1e-2, abs=1e-2)
+
+
+def test_the_posterior_of_one_gp_agrees_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    settings = merge_repeats(rng.normal(size=(12, 2)), 0.1 * rng.normal(size=12))
+    new_Z = rng.normal(size=(5, 2))
+    no_additive_terms = [1e-9] * 4
+    kernel = Kernel(TWO_NUMBERS, np.log([*no_additive_terms, 1 / 2, 1 / 3, 0.4, 0.1]))
+    encoder = Encoder(pd.DataFrame({"a": [0, 1], "b": [0, 1]}), TargetKind.TIME, None, specifications())
+    measured = MeasuredRange(encoder, settings.Z)
+    posterior = Posterior(
+        Evidence(kernel, settings), lambda Z: np.zeros((1, len(Z))), np.ones(1), measured, 0
+    )
+    posterior.variance_factor = 1  # which makes the Student-t process a Gaussian one
+
+    same_kernel = ConstantKernel(LEVEL_VARIANCE) + 0.4**2 * Matern([2, 3], nu=2.5) + WhiteKernel(0.1**2)
+    reference = GaussianProcessRegressor(same_kernel, optimizer=None)
+    level = settings.y.mean()
+    mean, sd = reference.fit(settings.Z, settings.y - level).predict(new_Z, return_std=True)
+    prediction = posterior.predict(new_Z)
+    assert prediction.quantile(0.5) == pytest.approx(level + mean, abs=1e-4)
+    assert prediction.quantile(0.95) == pytest.approx(level + mean + 1.645 * sd, abs=1e-3)
+    assert prediction.cdf(level + mean + 1.645 * sd) == pytest.approx(0.95, abs=1e-3)
+
+    mean, sd = reference.fit(settings.Z[1:], settings.y[1:] - level).predict(settings.Z[:1], return_std=True)
+    held_out_means, held_out_variances = posterior.leave_one_out()
+    assert held_out_means[0] == pytest.approx(level + mean[0], abs=1e-4)
+    assert held_out_variances[0] == pytest.approx(sd[0] ** 2, rel=1e-3)
