@@ -105,7 +105,7 @@ class SearchSpace:
 
     def has_enough_runs_to_stop(self) -> bool:
         """Tell whether the job has so many settings that the model can be believed when it is sure."""
-        return self.is_tried.all() or len(self.model.settings) >= self._settings_to_stop
+        return bool(self.is_tried.all()) or len(self.model.settings) >= self._settings_to_stop
 
     def predicted(self) -> np.ndarray:
         """Return the median target at each row of Z. It is NaN until the job has a succeeded run."""

@@ -128,7 +128,9 @@ def fit_templates(encoder: Encoder, alone: Posterior, others: list[Settings], se
     evidence = Evidence(TemplateKernel(own.kernel, curves), own.settings, own.outlier_scales)
     log_likelihoods = evidence.log_likelihoods(templates(own.settings.Z))
     log_evidence = special.logsumexp(log_likelihoods, b=alone.weights)
-    return Posterior(evidence, templates, special.softmax(log_likelihoods), measured, log_evidence)
+    borrowed = Posterior(evidence, templates, special.softmax(log_likelihoods), measured, log_evidence)
+    borrowed.width = alone.width
+    return borrowed
 
 
 def _fit_curves(
