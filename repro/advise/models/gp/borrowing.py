@@ -32,10 +32,10 @@ MAX_TEMPLATE_SETTINGS = 150
 # Tuned: the prior probability that a job is unlike all the others.
 CHANCE_OF_BEING_UNLIKE = 0.3
 # Tuned: how far a job may differ from its template in ways of its own, and towards the other jobs.
-OWN_SD = 0.5
+OWN_SD = 0.35
 BLEND_SD = 0.3
 # Tuned: a job scatters this many times as much around a template as around a curve of its own.
-SCATTER_RATIO = 1.4
+SCATTER_RATIO = 1.7
 # Tuned: the prior of a curve. It is not fitted, so it must leave room for any effect.
 OF_OTHER_JOBS = Expectation(effect_factor=1, interaction=0.2, inverse_length=0.5, relevance_sd=0)
 # The curves count up to this many times the span of the job's own runs beyond them.

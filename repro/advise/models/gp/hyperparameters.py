@@ -20,7 +20,7 @@ EXPLAINED_FACTOR = 0.01
 # Tuned: the law may miss the bend of any other column.
 BEND_FACTOR = 0.4
 # Tuned: tau. Runs differ by a few percent.
-SCATTER_SD = 0.045
+SCATTER_SD = 0.04
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 from scipy.spatial.distance import cdist
 
 from repro.advise.models.gp.encoding import MeasuredRange
@@ -15,8 +15,9 @@ from repro.advise.models.gp.repeats import Settings
 # Tuned: the prior on a GP's overall variance counts as much as this many settings.
 PRIOR_DF = 10
 # One wild run must not make an interval absurd. So inside the measured range, the standard deviation of y is at
-# most this, unless the runs themselves differ by more.
+# most this, or this many times that of the runs themselves, if that is more.
 MAX_SD = 0.75
+MAX_SD_OVER_RUNS = 1.3
 # The upper end of a central 90% interval, in standard deviations of a normal distribution.
 NORMAL_UPPER = special.ndtri(0.95)
 # The scale that gives Student's t with 4 degrees of freedom the same 90% interval.
@@ -144,8 +145,8 @@ class Posterior:
         # Repeats show that a part of the scatter is each setting's own effect. It belongs to f, and so they
         # narrow the interval at their own setting, and at no other.
         self._own_variance = (1 - settings.noise_share) * evidence.kernel.scatter_variance
-        spread = np.ptp(np.quantile(settings.y, [0.25, 0.75])) if len(settings) else 0
-        self._max_variance = max(MAX_SD**2, spread**2 + 2 * settings.repeat_variance)
+        spread = stats.median_abs_deviation(settings.y, scale="normal") if len(settings) else 0
+        self._max_variance = max(MAX_SD**2, MAX_SD_OVER_RUNS**2 * (spread**2 + settings.repeat_variance))
 
     @property
     def noise_variance(self) -> float:
