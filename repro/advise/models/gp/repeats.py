@@ -81,7 +81,7 @@ def merge_repeats(Z: np.ndarray, y: np.ndarray) -> Settings:
         setting_of_run,
         repeat_variance=((winsorised - offsets[setting_of_run]) ** 2).sum() / df,
         noise_share=NOISE_PRIOR_DF / df,
-        outliers=np.sort(np.append(outliers, 0)),
+        outliers=np.sort(outliers) if len(outliers) else np.zeros(1),
     )
 
 
