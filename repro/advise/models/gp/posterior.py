@@ -15,9 +15,8 @@ from repro.advise.models.gp.repeats import Settings
 # Tuned: the prior on a GP's overall variance counts as much as this many settings.
 PRIOR_DF = 10
 # One wild run must not make an interval absurd. So inside the measured range, the standard deviation of y is at
-# most this, or this many times that of the runs themselves, if that is more.
+# most this, or that of the runs themselves, if that is more.
 MAX_SD = 0.75
-MAX_SD_OVER_RUNS = 1.3
 # The upper end of a central 90% interval, in standard deviations of a normal distribution.
 NORMAL_UPPER = special.ndtri(0.95)
 # The scale that gives Student's t with 4 degrees of freedom the same 90% interval.
@@ -146,7 +145,7 @@ class Posterior:
         # narrow the interval at their own setting, and at no other.
         self._own_variance = (1 - settings.noise_share) * evidence.kernel.scatter_variance
         spread = stats.median_abs_deviation(settings.y, scale="normal") if len(settings) else 0
-        self._max_variance = max(MAX_SD**2, MAX_SD_OVER_RUNS**2 * (spread**2 + settings.repeat_variance))
+        self._max_variance = max(MAX_SD**2, spread**2 + settings.repeat_variance)
 
     @property
     def noise_variance(self) -> float:
