@@ -46,7 +46,7 @@ help:
 	@echo "make cluster     run a real Hadoop cluster on 127.0.0.1 until Ctrl-C; needs a JDK and Maven  [NODES=2]"
 	@echo "make job         report on your own job  [RUNS=file TARGET=column FEATURES=a,b DEADLINE=2h PRICES=file]"
 	@echo "make validate    test the models on public data from real clusters; downloads it once"
-	@echo "make benchmark   time the default model, the log readers, a replay and make reproduce against their baselines"
+	@echo "make benchmark   time the default model, the log readers, a replay, a fleet and make reproduce against their baselines"
 	@echo "make lab         open the lessons and the other notebooks in JupyterLab"
 	@echo "make lessons     make the students' copies from notebooks/lessons/solutions/"
 	@echo "make site        build the results, the docs and the executed notebooks into build/site/"
@@ -96,6 +96,7 @@ benchmark: $(READY)
 	@$(PY) benchmarks/logs.py
 	@$(PY) benchmarks/replay.py
 	@$(PY) benchmarks/review.py
+	@$(PY) benchmarks/fleet.py
 	@$(PY) benchmarks/reproduce.py
 
 check: $(READY)

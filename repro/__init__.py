@@ -22,9 +22,11 @@ from repro.errors import (
 
 if TYPE_CHECKING:
     from repro import course, notebook
+    from repro.advise.asking import ask, fleet
     from repro.advise.loading import with_prices
     from repro.advise.models.fitted import Fitted
     from repro.advise.models.fitting import fit
+    from repro.advise.plan.answer import Answer
     from repro.advise.plan.recommendation import recommend
     from repro.advise.plan.suggestion import suggest
     from repro.advise.reviewing import review
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from repro.tables.reading import read_runs
 
 __all__ = [
+    "Answer",
     "AssumptionWarning",
     "CleanupWarning",
     "DataWarning",
@@ -48,8 +51,10 @@ __all__ = [
     "ReproWarning",
     "RunWarning",
     "TooFewRunsWarning",
+    "ask",
     "course",
     "fit",
+    "fleet",
     "import_runs",
     "measure",
     "notebook",
@@ -67,6 +72,9 @@ __all__ = [
 # that a notebook that only fits models never loads the code that runs jobs.
 _SUBMODULES = ["course", "notebook"]
 _MODULE_OF_NAME = {
+    "Answer": "repro.advise.plan.answer",
+    "ask": "repro.advise.asking",
+    "fleet": "repro.advise.asking",
     "Fitted": "repro.advise.models.fitted",
     "fit": "repro.advise.models.fitting",
     "import_runs": "repro.collect.logs.importing",

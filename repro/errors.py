@@ -35,7 +35,7 @@ class DataWarning(ReproWarning):
 
 
 class AssumptionWarning(ReproWarning):
-    """Something was not given, so the package assumed it, such as which columns are the features."""
+    """Something was not given, so the package assumed it, such as an effect that no run shows."""
 
 
 class ExtrapolationWarning(ReproWarning):
@@ -91,6 +91,7 @@ def option(name: str, value: str = "", *, argument: str = "") -> str:
     """
     if IN_A_COMMAND.get():
         return f"--{name} {shlex.quote(value)}" if value else f"--{name}"
+    name = name.replace("-", "_")
     return argument or (f'{name}="{value}"' if value else f"{name}=")
 
 

@@ -170,6 +170,17 @@ class Model(RegressorMixin, BaseEstimator, ABC):
         """
         return None
 
+    def ignored_features(self, features: list[str]) -> list[str]:
+        """Name the features that the model's form has no place for. It cannot rank candidates that differ in those.
+
+        Args:
+            features: all the features.
+
+        Returns:
+            Some of them. By default, there are none.
+        """
+        return []
+
     def formula(self) -> str | None:
         """Describe the fitted model in one line.
 

@@ -37,19 +37,23 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture
 def cli(capsys, monkeypatch, tmp_path):
-    """Runs `repro` in this process, in a new folder. The result has `out`, `err`, and `error` unless it succeeded."""
+    """Runs `repro` in this process, in a new folder. The result has `out`, `err`, `status`, and any `error`."""
     monkeypatch.chdir(tmp_path)
     handlers = {name: signal.getsignal(name) for name in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
 
     def run(line, *words):
-        error = None
+        status = 0
         signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored under `make test &`
         try:
             main([*shlex.split(line), *map(str, words)])
         except SystemExit as stop:
-            error = str(stop.code)
+            status = stop.code
         out, err = capsys.readouterr()
-        return SimpleNamespace(out=out, err=err, error=error)
+        error = None
+        if status:
+            err, label, message = f"\n{err}".partition("\nError: ")
+            err, error = err[1:], f"Error: {message.strip()}" if label else str(status)
+        return SimpleNamespace(out=out, err=err, error=error, status=status)
 
     yield run
     for name, handler in handlers.items():

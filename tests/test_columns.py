@@ -225,7 +225,7 @@ def test_values_that_differ_only_in_spelling_are_one(read, ask):
 
 def test_an_instance_type_has_its_price_in_any_case(ask):
     table = ask("instance_type,nodes,runtime_s\nM4.Large,2,600\nM4.Large,4,400\n", "recommend")
-    assert list(table["cluster_usd_per_hour"]) == pytest.approx([0.2, 0.4])
+    assert list(table["cluster_usd_per_hour"]) == pytest.approx(list(0.1 * table["nodes"]))
 
 
 def test_a_space_tells_values_apart_only_between_digits(read):
@@ -324,7 +324,9 @@ def test_given_roles_work_as_the_standard_names_do(ask):
     flag = ",".join(f"{role}={name}" for role, name in ROLES.items())
     given = ask(OWN_WORDS, f"recommend --columns {flag} --at Foo=200 --grid Bar=2,8")
     standard = ask(STANDARD, "recommend --at input_gb=200 --grid nodes=2,8")
-    pd.testing.assert_frame_equal(given.iloc[:, 2:-1], standard.iloc[:, 2:-1])
+    pd.testing.assert_frame_equal(
+        given.iloc[:, 2:].select_dtypes("number"), standard.iloc[:, 2:].select_dtypes("number")
+    )
     assert given.set_index("Bar")["cluster_usd_per_hour"][8] == pytest.approx(0.8)
 
 

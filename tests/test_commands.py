@@ -81,7 +81,9 @@ def test_predict_gives_a_value_and_an_interval_in_each_format(run):
     (row,) = json.loads(run(f"{line} --format json").out)
     assert row["low"] < 1100 < row["high"]
     assert row["predicted"] == pytest.approx(1100, rel=0.03)
-    assert printed_table(run(f"{line} --format csv")).iloc[0].to_dict() == pytest.approx(row)
+    as_csv = printed_table(run(f"{line} --format csv")).iloc[0]
+    assert [*as_csv.index, "warnings"] == list(row)
+    assert as_csv.dropna().to_dict() == pytest.approx({name: row[name] for name in as_csv.dropna().index})
 
 
 def test_predict_warns_once_outside_the_measured_range(run):
@@ -101,11 +103,17 @@ def test_a_users_own_names_work_in_any_case(run):
 
 
 def test_a_named_job_borrows_from_the_others(run, cli):
-    # The new job's only run took three times as long as the old job's, which takes 350 s on 8 nodes.
-    new_run = RUNS[:1].assign(job="new", runtime_s=3300)
-    pd.concat([RUNS.assign(job="old"), new_run]).to_csv("runs.csv", index=False)
-    line = "predict runs.csv --at nodes=8,instance_type=m4.large,input_bytes=1e9 --format csv"
-    assert printed_table(run(f"{line} --job new"))["predicted"][0] == pytest.approx(3 * 350, rel=0.2)
+    # The new job takes three times as long as the old job, which takes 175 s on 8 nodes with the faster disk.
+    runs = RUNS.assign(disk=SPEEDS.map({1: "hdd", 2: "ssd"})).drop(columns="instance_type")
+    new_run = runs[runs["disk"] == "hdd"][:4].assign(job="new")
+    new_run["runtime_s"] *= 3
+    pd.concat([runs.assign(job="old"), new_run]).to_csv("runs.csv", index=False)
+    line = "predict runs.csv --at nodes=8,disk=ssd,input_bytes=1e9 --format csv"
+    borrowed_s = printed_table(run(f"{line} --job new"))["predicted"][0]
+    config = {"nodes": 8, "disk": "ssd", "input_bytes": 1e9}
+    with pytest.warns(repro.ReproWarning):
+        (alone_s,) = repro.fit(new_run, "runtime_s", list(config)).predict(config)
+    assert abs(borrowed_s - 3 * 175) < 0.75 * abs(alone_s - 3 * 175)
     assert "runs of 2 jobs, so name the job. Choose from: old, new" in cli(line).error
     suggested = printed_table(run("suggest runs.csv --job newer --count 2 --format csv"))
     assert list(suggested["job"]) == ["newer", "newer"]
@@ -113,7 +121,7 @@ def test_a_named_job_borrows_from_the_others(run, cli):
 
 def test_a_job_is_warned_outside_its_own_range_and_a_pattern_pools_jobs(run):
     RUNS.assign(job=np.where(RUNS["nodes"] > 4, "etl large", "etl-small")).to_csv("runs.csv", index=False)
-    assert "range for etl-small, 2 to 4" in run("predict runs.csv --job etl-small --at nodes=8").err
+    assert "range of etl-small, 2 to 4" in run("predict runs.csv --job etl-small --at nodes=8").err
     assert "16 runs" in run("evaluate runs.csv --job etl* --models auto").out
 
 
@@ -159,7 +167,7 @@ def test_recommend_names_its_prices_and_does_not_choose_a_smaller_input(run, tmp
 def test_recommend_takes_a_file_of_prices(run, tmp_path):
     (tmp_path / "mine.csv").write_text("instance_type,usd_per_hour\nm4.large,9\nr4.xlarge,1\n")
     lines = run("recommend runs.csv --deadline 1300 --prices mine.csv").out.splitlines()
-    assert "r4.xlarge" in lines[2]
+    assert "r4.xlarge" in lines[0]
     assert lines[-1] == "Prices: mine.csv, billed by the second."
 
 
@@ -202,15 +210,15 @@ def test_make_job_runs_as_shipped_and_on_eight_rows_with_other_names(tmp_path):
     checkout = Checkout(tmp_path)
     page = tmp_path / "build/job/report.html"
     assert "Open build/job/report.html" in checkout.make("job")
-    assert "The recommended cluster: input_mb 40" in page.read_text()
+    assert "for 40 MB, within your 3 s" in page.read_text()
 
     (tmp_path / "my $(runs).csv").write_text(EIGHT_ROWS)
     checkout.make("job", "RUNS=my $(runs).csv", "TARGET=Minutes")
     report = page.read_text()
-    assert "The fastest: Workers 16, Disk &lt;b&gt;$s_s$d" in report
+    assert "16 workers with Disk &lt;b&gt;$s_s$d" in report
     assert "<b>$s" not in report
     assert report.count("<img ") == 2
-    assert "The fastest: Workers 16" in (tmp_path / "build/job/your_job.ipynb").read_text()
+    assert "16 workers with Disk" in (tmp_path / "build/job/your_job.ipynb").read_text()
 
     output = checkout.make("job", "RUNS=my $(runs).csv", "TARGET=Minuets", fails=True)
     assert 'Error: There is no column "Minuets". Did you mean' in output

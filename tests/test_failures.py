@@ -68,7 +68,9 @@ def test_the_command_says_first_that_no_candidate_meets_the_deadline(cli):
     SMALLEST_FAILS.to_csv("runs.csv", index=False)
     result = cli("recommend runs.csv --price 0.1 --deadline 100")
     assert result.error is None
-    assert result.out.startswith("No candidate is predicted to meet the deadline of 100 s.")
+    assert result.out.startswith(
+        "No candidate is predicted to meet the deadline of 1 min 40 s. The nearest is 16 nodes"
+    )
     assert "recommended" not in result.out
     assert (
         "No candidate is recommended" in cli("recommend runs.csv --price 0.1 --deadline 100 --strict").error

@@ -100,7 +100,7 @@ def test_a_model_without_intervals_gets_them_from_held_out_residuals():
         (lambda r: repro.fit(r.assign(status="failed"), "runtime_s"), "No succeeded run"),
         (lambda r: repro.fit(r.assign(runtime_s=np.inf), "runtime_s"), "not a finite number"),
         (lambda r: repro.fit(r.assign(runtime_s=pd.Timedelta("1s")), "runtime_s"), "dates or durations"),
-        (lambda r: repro.fit(r.assign(nodes=r["nodes"].mask(r.index == 3)), "runtime_s"), "blank in row 3"),
+        (lambda r: repro.fit(r.assign(nodes=np.nan), "runtime_s", ["nodes"]), "Every run lacks nodes"),
         (
             lambda r: repro.fit(r.replace({"nodes": {3: "N/A"}}), "runtime_s", model="constant"),
             '"N/A" in row 4',
@@ -129,3 +129,9 @@ def test_an_interval_goes_below_zero_only_for_a_target_that_does():
     changes = runs.assign(change=runs["runtime_s"] - 2)
     low, _ = repro.fit(changes, "change", ["nodes"], model="constant").interval({"nodes": 5})[0]
     assert low < -40
+
+
+def test_runs_with_a_blank_feature_are_left_out_with_a_warning():
+    runs = pd.DataFrame({"nodes": [2, None, 8, 16], "runtime_s": [900, 500, 300, 300]})
+    with pytest.warns(repro.DataWarning, match="Left out 1 of 4 runs, which have no nodes"):
+        assert repro.fit(runs, "runtime_s", model="constant").predict({"nodes": 8}) == pytest.approx([500])

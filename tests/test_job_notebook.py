@@ -47,7 +47,7 @@ def run(monkeypatch, tmp_path):
 
 def test_changing_only_the_source_is_enough_and_every_column_is_explained(run):
     result = run(pd.concat([RUNS.assign(job="etl"), RUNS[:2].assign(job="sort", runtime_s=9)]))
-    assert "The recommended cluster: Workers 2, instance_type m5.large." in result["said"]
+    assert "2 × m5.large: about 15 min." in result["said"]
     assert result["ranked"]["cost_usd"].iloc[0] == pytest.approx(2 * 0.096 * 900 / 3600, rel=0.05)
     prose = "".join("".join(cell["source"]) for cell in CELLS if cell["cell_type"] == "markdown")
     shown = {name for table in result["tables"] for name in table} - {"Workers"}
@@ -56,20 +56,20 @@ def test_changing_only_the_source_is_enough_and_every_column_is_explained(run):
 
 
 def test_a_regressor_drives_the_fit_its_label_and_the_advice(run):
-    result = run(RUNS, model=LinearRegression(), prices=1, deadline_s=400, nodes="workers")
+    result = run(RUNS, model=LinearRegression(), prices=1, deadline_s="400 s", nodes="workers")
     line = np.polyfit(RUNS["Workers"], RUNS["runtime_s"], 1)
     ranked = result["ranked"]
     assert list(ranked["predicted_s"]) == pytest.approx(np.polyval(line, ranked["Workers"]))
     assert "runtime_s by the LinearRegression model" in result["said"]
-    assert "The recommended cluster: Workers 16" in result["said"]  # the line gives 455 s for 8
+    assert "16 × m5.large: about" in result["said"]  # the line gives 455 s for 8
     assert "The interval is left out. 4 runs are too few" in result["said"]
 
 
 def test_runs_of_one_setting_give_its_time_and_say_what_is_left_out(run):
-    result = run(pd.DataFrame({"nodes": 4, "runtime_s": [98, 100, 102]}))
+    result = run(pd.DataFrame({"nodes": 4, "runtime_s": [98, 100, 102]}), choices={"nodes": 4})
     assert result["predictions"]["predicted"].item() == pytest.approx(100, rel=0.02)
     assert "The test is left out." in result["said"]
-    assert "The fastest: nodes 4. It is the only candidate." in result["said"]
+    assert "4 nodes: about 1 min 40 s." in result["said"]
 
 
 def test_a_target_that_is_no_time_is_predicted_without_a_recommendation(run):

@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.advise.loading import ec2_prices, load_prices, price_candidates
+from repro.advise.loading import ec2_prices, load_prices
 from repro.advise.plan.prices import built_in_instance_types, emr_cluster_price, emr_node_price
-from repro.advise.plan.question import Question
+from repro.notebook import priced
 
 PRICE = "cluster_usd_per_hour"
 CLUSTERS = pd.DataFrame({"nodes": [2, 10], "instance_type": ["m4.large", "r4.xlarge"]}, index=["a", "b"])
@@ -20,15 +20,14 @@ def price_file(tmp_path):
     return path
 
 
-def question_about_nodes(**columns):
-    runs = pd.DataFrame({"nodes": [2, 2, 4], "runtime_s": [90, 110, 60], **columns})
-    return Question(runs, "runtime_s", ["nodes"], None)
+def runs_with(**columns):
+    return pd.DataFrame({"nodes": [2, 2, 4], "runtime_s": [90, 110, 60], **columns})
 
 
 @pytest.mark.parametrize(("prices", "expected"), [(None, [0.2, 2.66]), (0.5, [1, 5]), (OWN_LIST, [14, 30])])
 def test_a_cluster_costs_its_nodes_times_the_price_of_one(prices, expected):
-    priced = repro.with_prices(CLUSTERS, prices)
-    assert list(priced.loc[["a", "b"], PRICE]) == pytest.approx(expected)
+    table = repro.with_prices(CLUSTERS, prices)
+    assert list(table.loc[["a", "b"], PRICE]) == pytest.approx(expected)
     assert PRICE not in CLUSTERS
 
 
@@ -84,13 +83,20 @@ def test_machines_to_launch_are_priced_from_a_number_or_a_file(price_file):
     ],
 )
 def test_candidates_are_priced_from_the_first_source_that_applies(candidates, prices, usd_per_hour, source):
-    question = question_about_nodes(instance_type="m4.large", cluster_usd_per_hour=[3, 4, 6])
-    priced = price_candidates(question, pd.DataFrame(candidates), prices)
-    assert list(priced.table.columns) == ["nodes", PRICE]
-    assert list(priced.table[PRICE]) == pytest.approx([usd_per_hour])
-    assert priced.source.startswith(source)
+    runs = runs_with(instance_type="m4.large", cluster_usd_per_hour=[3, 4, 6])
+    table, words = priced(pd.DataFrame(candidates), runs, prices)
+    assert list(table.columns) == ["nodes", PRICE]
+    assert list(table[PRICE]) == pytest.approx([usd_per_hour])
+    assert words.startswith(source)
 
 
 def test_a_price_list_needs_an_instance_type():
     with pytest.raises(repro.InputError, match="no instance_type to look up"):
-        price_candidates(question_about_nodes(), pd.DataFrame({"nodes": [4]}))
+        repro.ask(runs_with(), goal="cheapest")
+
+
+def test_an_answer_takes_a_file_of_prices_or_todays_from_aws(price_file, aws):
+    runs = runs_with(instance_type="m4.large")
+    assert repro.ask(runs, choices={"nodes": 2}, prices=price_file).best[PRICE] == 14
+    answer = repro.ask(runs.assign(instance_type="m5.large"), choices={"nodes": 2}, prices="aws")
+    assert (answer.prices, answer.best[PRICE]) == ("AWS's Pricing API, today", pytest.approx(2 * 0.096))

@@ -1,4 +1,4 @@
-"""`repro.recommend`, and `advise`, which fits a model and calls it."""
+"""`repro.recommend`, and `repro.ask`, which fits a model and calls it."""
 
 import numpy as np
 import pandas as pd
@@ -6,8 +6,6 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import repro
-from repro.advise.plan.advice import advise
-from repro.advise.plan.question import Question
 from repro.advise.report import job_plots
 
 # 5400, 3000, 1800 and 1800 s on 1, 2, 3 and 4 nodes at a dollar an hour each.
@@ -57,7 +55,7 @@ def test_the_fastest_needs_no_price(fitted):
 
 
 def test_if_nothing_meets_the_deadline_the_fastest_comes_first_with_a_warning(fitted):
-    message = "No candidate is predicted to meet the deadline of 600 s.*1,800 s"
+    message = "No candidate is predicted to meet the deadline of 10 min"
     with pytest.warns(repro.DeadlineWarning, match=message):
         ranked = repro.recommend(fitted, CANDIDATES, deadline_s=600)
     assert order_of(ranked) == "cdba"
@@ -128,7 +126,7 @@ def test_a_cheap_cluster_that_may_be_late_ranks_below_a_safe_one():
     assert order() == "cba"
     assert order(confidence=0.5) == "bca"
     assert order(confidence=None) == "bca"
-    with pytest.warns(repro.DeadlineWarning, match=r"No candidate has a chance of 90% .* has [67]\d%"):
+    with pytest.warns(repro.DeadlineWarning, match=r"No candidate has a chance of 90% .* is [67]\d%"):
         ranked = repro.recommend(fitted, candidates[:2], deadline_s=3050)
     assert order_of(ranked) == "ba"
 
@@ -144,12 +142,24 @@ def test_a_cheap_cluster_that_may_be_late_ranks_below_a_safe_one():
         (CANDIDATES, {"startup_s": 3600}, "cheapest", "abcd"),  # $2.50, $3.67, $4.50 and $6
     ],
 )
-def test_advise_ranks_by_cost_if_there_are_prices_and_else_by_time(candidates, options, goal, order):
+def test_ask_ranks_by_cost_if_there_are_prices_and_else_by_time(candidates, options, goal, order):
     runs = pd.DataFrame({"nodes": [1, 2, 3, 4] * 2, "minutes": [90, 50, 30, 30] * 2})
-    advice = advise(Question(runs, "minutes", ["nodes"], None), candidates, model="quadratic", **options)
-    assert advice.goal == goal
-    assert order_of(advice.ranked) == order
-    assert advice.ranked.loc["a", "predicted_s"] == pytest.approx(5400)
+    answer = repro.ask(runs, "minutes", candidates=candidates, model="quadratic", **options)
+    assert answer.goal == goal
+    assert order_of(answer.ranked) == order
+    assert answer.ranked.loc["a", "predicted_s"] == pytest.approx(5400)
+
+
+def test_too_many_candidates_are_refused():
+    with pytest.raises(repro.InputError, match="makes 100,001 candidates, and the limit is 100,000"):
+        repro.ask(planted_runs(1, noise_s=0), choices={"nodes": range(100_001)})
+
+
+def test_a_target_that_is_no_time_is_ranked_by_its_lowest_unless_there_is_a_deadline():
+    runs = planted_runs(1, noise_s=0)[:3].rename(columns={"runtime_s": "cpu_s"})
+    assert str(repro.ask(runs, "CPU s")).startswith("3 nodes: the lowest cpu_s")
+    with pytest.raises(repro.InputError, match="A cost needs the running time"):
+        repro.ask(runs, "cpu_s", deadline_s=600)
 
 
 def test_the_plot_labels_a_few_candidates_with_the_settings_that_differ():

@@ -110,8 +110,14 @@ def printed_by(notebook, tmp_path, parameters):
 
 @pytest.mark.notebook
 def test_a_copy_of_the_notebook_for_your_job_still_recommends_a_cluster(tmp_path):
-    printed = printed_by("your_job.ipynb", tmp_path, {"source": str(ROOT / "data/uchampion/runs.csv")})
-    assert "The recommended cluster: input_mb 40" in printed
+    runs = pd.DataFrame({"nodes": 10, "runtime_s": [3600] * 30 + [7200] * 10})
+    runs.assign(started_at=pd.date_range("2026-01-01", periods=40)).to_csv(tmp_path / "runs.csv", index=False)
+    printed = printed_by(
+        "your_job.ipynb",
+        tmp_path,
+        {"source": str(tmp_path / "runs.csv"), "prices": 1, "choices": {"nodes": 10}},
+    )
+    assert "10 nodes: about 2 h." in printed
 
 
 @pytest.mark.notebook

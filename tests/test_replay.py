@@ -344,13 +344,13 @@ def test_the_report_replays_logs_of_one_size(cli):
     ranked = pd.read_csv(io.StringIO(cli("report log --price 1 --deadline 700 --format csv").out))
     assert ranked["nodes"][0] == 4
     assert ranked["predicted_s"][0] == pytest.approx(500, rel=0.01)
-    assert "The recommended cluster: nodes 4" in Path("report.html").read_text(encoding="utf-8")
+    assert "4 nodes: about 8 min" in Path("report.html").read_text(encoding="utf-8")
 
 
 def test_logs_of_several_sizes_or_another_model_are_still_fitted(cli):
-    assert "replayed" in cli("predict --at cores=16", NIGHTLY).err
-    assert "replayed" not in cli("predict --at cores=16", LOGS / "nightly").err
-    assert "replayed" not in cli("predict --at cores=16 --model ernest", NIGHTLY).err
+    assert "replayed" in cli("predict --at cores=16", NIGHTLY).out
+    assert "replayed" not in cli("predict --at cores=16", LOGS / "nightly").out
+    assert "replayed" not in cli("predict --at cores=16 --model ernest", NIGHTLY).out
 
 
 def test_executors_that_cost_nothing_are_named(cli):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from repro.advise.report import job_plots
-from repro.advise.report.job_words import chance_text, duration_text, usd_text
+from repro.advise.words import chance_text, duration_text, usd_text
 
 MARKUP = '<script>alert(1)</script> $x_$ & "it\'s"'
 
@@ -42,7 +42,7 @@ def runs_on(nodes):
 
 @pytest.fixture
 def report(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("repro.advise.report.html_parts.PICTURE_DPI", 20)
+    monkeypatch.setattr("repro.advise.report.pages.PICTURE_DPI", 20)
     (tmp_path / "prices.csv").write_text("instance_type,usd_per_hour\nblade,0.9\n")
 
     def write(runs, flags=""):
@@ -59,12 +59,11 @@ def test_the_page_opens_with_the_job_and_the_decision(report):
     page = report(runs, "--deadline 65min --prices prices.csv")
     assert page.text.startswith(f"{MARKUP} From 17 runs in etl.csv")
     assert "The deadline is 1 h 5 min." in page.decision
-    assert "The recommended cluster: nodes 8, instance_type blade. Time 1 h 9 runs in 10:" in page.decision
+    assert "8 × blade: about 1 h, within your 1 h 5 min. A run costs $7.20" in page.decision
     # 8 nodes for an hour, against 20 for half an hour, and 15.2 runs a month
-    assert page.usd("Cost of a run") == pytest.approx(7.2, abs=0.01)
     assert page.usd("Cost of a month") == 110
     assert page.usd("Saving a month") == pytest.approx(15.22 * (9 - 7.2), abs=0.1)
-    assert "Today's cluster has nodes 20" in page.decision
+    assert "today's 20 × blade" in page.decision
     assert "Prices: prices.csv" in page.text.partition("What is assumed")[2]
 
     assert "script" not in dict(page.tags)
@@ -79,27 +78,28 @@ def test_the_page_opens_with_the_job_and_the_decision(report):
 def test_a_deadline_that_nothing_meets_is_said_first(report):
     page = report(runs_on([2, 4, 8, 16]).drop(columns="started_at"), "--deadline 60 --price 1 --name Orders")
     assert page.text.startswith("Orders")
-    assert "No cluster is recommended." in page.decision
-    assert "The recommended cluster" not in page.text
+    assert (
+        "No candidate is predicted to meet the deadline of 1 min. The nearest is 16 × blade" in page.decision
+    )
     assert "do not show which cluster is in use today" in page.decision
-    assert "if it runs 30 times" in page.decision
+    assert "a month of 30 runs" in page.decision
 
 
 @pytest.mark.slow
 def test_the_user_can_name_todays_cluster_and_the_runs_of_a_month(report):
     page = report(runs_on([2, 4, 8, 16]), "--price 0.9 --grid nodes=8,16 --today nodes=2 --runs-per-month 10")
     assert page.usd("Extra cost a month") == pytest.approx(10 * (7.2 - 6.3), abs=0.05)
-    assert "So it is better than this candidate" in page.decision
+    assert "So keep that if you can" in page.decision
 
 
 @pytest.mark.slow
 def test_after_a_lasting_change_the_decision_is_for_the_new_speed(report):
     runs = runs_on([8] * 30)
     runs["runtime_s"] *= np.where(runs.index < 22, 1, 1.5)
-    page = report(runs, "--model auto --price 0.9")
+    page = report(runs, "--model auto --price 0.9 --at nodes=8")
     assert "Time 1 h 30 min" in page.decision
-    assert "A lasting change: from 2026-04-14, runs take 50% longer" in page.decision
-    assert "It is the only candidate." in page.decision
+    assert "A lasting change: from 2026-04-14, runs take 50% longer" in page.text
+    assert "There is only one." in page.text
 
 
 @pytest.mark.slow
@@ -107,28 +107,27 @@ def test_a_month_is_priced_at_the_recent_inputs_and_not_at_the_largest(report):
     input_gb = np.array([400] * 7 + [100, 100, 100, 100, 100, 100, 200] * 5)
     runs = runs_on([8] * 42).assign(input_gb=input_gb, runtime_s=18.0 * input_gb)
     runs["started_at"] = pd.date_range("2026-03-01", periods=42)
-    page = report(runs, "--model auto --price 1")
-    # 8 nodes for 2 hours, against six nights of half an hour and one of an hour
-    assert page.usd("Cost of a run") == pytest.approx(16, rel=0.02)
+    page = report(runs, "--model auto --price 1 --at nodes=8")
+    # 8 nodes for six nights of half an hour and one of an hour
+    assert "about 1 h for 200 GB" in page.decision
     assert page.usd("Cost of a month") == pytest.approx(30.44 * (6 * 4 + 8) / 7, rel=0.02)
-    assert "no run of the last 35 days had more than input_gb 200" in page.decision
 
 
 @pytest.mark.slow
 def test_an_assumed_effect_is_named_beside_the_decision(report):
     page = report(runs_on([8] * 3), "--model auto --price 0.9 --grid nodes=4,8")
-    assert "The recommended cluster: nodes 4" in page.decision
-    assert "No run shows the effect of nodes there" in page.decision
+    assert "4 × blade: about" in page.decision
+    assert "That size is untried" in page.decision
 
 
 @pytest.mark.slow
 def test_without_prices_or_a_time_the_page_says_what_it_can(report):
     runs = runs_on([2, 4, 8, 16])
     page = report(runs)
-    assert "The fastest: nodes 16" in page.decision
+    assert "16 × blade: about 35 min" in page.decision
     assert 'There are no costs, so the fastest comes first. There is no price for "blade"' in page.text
     assert (
-        "The lowest cpu_s: nodes 16"
+        "16 × blade: the lowest cpu_s"
         in report(runs.rename(columns={"runtime_s": "cpu_s"}), "--target cpu_s").decision
     )
 

@@ -238,5 +238,5 @@ def test_a_spark_log_of_a_driver_that_ended_early_is_unusual(cli, tmp_path):
 
 
 def test_a_table_without_times_gets_an_error_that_says_what_to_give():
-    with pytest.raises(repro.InputError, match="--columns time="):
+    with pytest.raises(repro.InputError, match='columns="time='):
         repro.review(history().drop(columns="runtime_s"))

@@ -1,17 +1,15 @@
 """Turn what a user names, such as a file, a folder of logs or "aws", into runs and prices."""
 
-import logging
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
+from repro.advise.models.attached import replay_of
 from repro.advise.models.replay.replayed import SIZES
 from repro.advise.plan.prices import (
-    PricedCandidates,
     PriceList,
     add_prices,
     built_in_prices,
@@ -20,16 +18,15 @@ from repro.advise.plan.prices import (
     instance_types_of,
     recorded_prices,
 )
-from repro.advise.plan.question import Question, runs_of_job, succeeded_runs
 from repro.collect.logs.formats import is_log
 from repro.collect.logs.importing import import_runs
-from repro.collect.logs.replaying import replay
-from repro.errors import DataWarning, InputError
+from repro.errors import AssumptionWarning, InputError
 from repro.tables.column_option import Columns
-from repro.tables.columns import PRICE, folded, match_name
-from repro.tables.default_features import usual_features
+from repro.tables.columns import PRICE, folded
 from repro.tables.interpreting import interpret
+from repro.tables.meanings import settled_roles
 from repro.tables.reading import read_runs, read_table
+from repro.tables.roles import Role
 from repro.tables.values import require_columns
 
 if TYPE_CHECKING:
@@ -37,14 +34,11 @@ if TYPE_CHECKING:
 
 # The ways in which a user can give prices: see `load_prices`.
 Prices: TypeAlias = str | Path | pd.DataFrame | float | None
-SomeQuestion = TypeVar("SomeQuestion", bound=Question)
 
 # Such a file is no archive of logs, even if it is compressed. The reader of tables says what to do with it.
 TABLE_SUFFIXES = {".csv", ".tsv", ".ods", ".xlsx"}
 AWS = "aws"  # in place of a file of prices, this word asks for today's from the Pricing API
 AWS_SOURCE = "AWS's Pricing API, today"
-
-logger = logging.getLogger(__name__)
 
 
 def load_runs(
@@ -71,45 +65,6 @@ def load_runs(
     if _holds_logs(path):
         return interpret(import_runs(path), columns)
     return read_runs(path, decimal=decimal, encoding=encoding, columns=columns)
-
-
-def replay_question(
-    source: str | Path, runs: pd.DataFrame, features: Sequence[str], job: str | None
-) -> Question | None:
-    """Replay a job's logs, if it ran at one size and the question is about another.
-
-    The rows of such runs say nothing of the cluster's size, but their tasks do.
-
-    Args:
-        source: as for `load_runs`.
-        runs: what `load_runs` made of it.
-        features: those to which the user gives values. If none is a size, no other setting may have varied.
-        job: which job, if the runs are of several.
-
-    Returns:
-        The question, or None if it is one for a model of the rows.
-    """
-    path = Path(source).expanduser()
-    names = {folded(name) for name in features} - {"input_bytes"}
-    if not names <= set(SIZES) or not _holds_logs(path):
-        return None
-    with warnings.catch_warnings(action="ignore"):  # the replay or the question gives them
-        own_runs = succeeded_runs(runs_of_job(runs, job))
-    constant = ["cores"] if names else ["cores", *usual_features(own_runs)]
-    if own_runs.reindex(columns=list({*constant} - {"input_bytes"})).nunique().max() > 1:
-        return None
-    try:
-        replayed = replay(path, job=job)
-    except InputError as error:
-        warnings.warn(f"{error} So only the runs' totals are used.", DataWarning, stacklevel=2)
-        return None
-    logger.info("The job ran at one size, so the tasks in its logs are replayed.")
-    question = Question.for_replay(replayed, features)
-    if "input_bytes" not in question.features and replayed.runs["input_bytes"].nunique() > 1:
-        logger.info(
-            "The input is taken to be that of the latest run. For another, give --at input_bytes=SIZE."
-        )
-    return question
 
 
 def load_prices(
@@ -188,64 +143,72 @@ def with_prices(candidates: pd.DataFrame, prices: Prices = None) -> pd.DataFrame
     return add_prices(table, _price_list_for(table, prices))
 
 
-def with_cluster_terms(question: SomeQuestion, prices: Prices, nodes_column: str | None) -> SomeQuestion:
-    """Tell a question what the user's price list says of its instance types, and which feature counts nodes.
+def instance_types_in(prices: Prices) -> pd.DataFrame | None:
+    """Read what a user's price list says of its instance types.
 
     Args:
-        question: any question.
-        prices: as for `load_prices`. Only a table or a file can describe instance types.
-        nodes_column: the column that counts the nodes, as the user typed it, or None.
+        prices: as for `repro.with_prices`.
 
     Returns:
-        The question with its `instance_types` and `nodes`.
+        The argument `instance_types` for `repro.fit`. It is None unless `prices` is a table or a file.
     """
-    table = None
-    if isinstance(prices, pd.DataFrame):
-        table = prices
-    elif isinstance(prices, str | Path) and prices and prices != AWS:
-        table = read_table(prices).rename(columns=folded)
-    if table is not None:
-        require_columns(table, ["instance_type"])
-    nodes = match_name(nodes_column, question.runs.columns) if nodes_column else None
-    return replace(question, instance_types=table, nodes=nodes)
+    if isinstance(prices, str | Path) and prices and prices != AWS:
+        prices = read_table(prices).rename(columns=folded)
+    if not isinstance(prices, pd.DataFrame):
+        return None
+    require_columns(prices, ["instance_type"])
+    return prices
 
 
-def price_candidates(
-    question: Question, candidates: pd.DataFrame, prices: Prices = None, nodes_column: str | None = None
-) -> PricedCandidates:
-    """Price a question's candidates from the first source that applies.
-
-    The order is: the prices that the user gives, a column `cluster_usd_per_hour` in the candidates or in the
-    runs, and the built-in list.
+def priced(
+    candidates: pd.DataFrame, runs: pd.DataFrame, prices: Prices = None, *, required: bool = False
+) -> tuple[pd.DataFrame, str]:
+    """Price candidates as `repro.with_prices` does, whatever the runs call their nodes and instance types.
 
     Args:
-        question: gives the features and the runs.
         candidates: has the features.
-        prices: as for `load_prices`.
-        nodes_column: the feature that counts the nodes, if it is not called `nodes`.
+        runs: the job's runs. They give the nodes or the instance type if the candidates lack that.
+        prices: as for `repro.with_prices`. With None, a column `cluster_usd_per_hour` in the candidates or in the runs
+            comes before the built-in list.
+        required: whether it is an error if no prices are given and none are found.
 
     Returns:
-        The candidates with the column `cluster_usd_per_hour`, and the words that name the source.
+        The candidates with `cluster_usd_per_hour`, and the words that name the source of the prices. If there are none,
+        a warning says why, and these are the candidates as they were and "".
 
     Raises:
-        InputError: a candidate's number of nodes, its instance type or the price of that type is unknown.
+        InputError: the prices are given or required, and cannot be used.
     """
-    if prices is None:
-        recorded = recorded_prices(question, candidates)
-        if recorded is not None:
-            return recorded
-    is_one_price = isinstance(prices, int | float)
-    clusters = candidates
-    priced_as = ""
-    if question.replayed is not None:  # any one of its sizes gives the others
-        nodes_column = match_name(nodes_column or question.replayed.unit, SIZES)
-        clusters = candidates.assign(**{nodes_column: question.replayed.count(candidates, nodes_column)})
-        if nodes_column != "nodes":
-            priced_as = f", with each {nodes_column.removesuffix('s')} as one node"
-    clusters = clusters_of(question, clusters, nodes_column, needs_instance_type=not is_one_price)
-    price_list = _price_list_for(clusters, prices)
-    usd_per_hour = add_prices(clusters, price_list)[PRICE]
-    return PricedCandidates(candidates.assign(**{PRICE: usd_per_hour}), price_list.source + priced_as)
+    if prices is None and PRICE in candidates:
+        return candidates, f"the candidates' own {PRICE}"
+    if prices is None and (recorded := recorded_prices(runs, candidates)) is not None:
+        return candidates.assign(**{PRICE: recorded}), f"the runs' own {PRICE}"
+    try:
+        clusters, priced_as = _with_replayed_nodes(candidates, runs)
+        clusters = clusters_of(runs, clusters, needs_instance_type=not isinstance(prices, int | float))
+        price_list = _price_list_for(clusters, prices)
+        return candidates.assign(
+            **{PRICE: add_prices(clusters, price_list)[PRICE]}
+        ), price_list.source + priced_as
+    except InputError as error:
+        if required or prices is not None:
+            raise
+        warnings.warn(
+            f"There are no costs, so the fastest comes first. {error}", AssumptionWarning, stacklevel=2
+        )
+        return candidates, ""
+
+
+def _with_replayed_nodes(candidates: pd.DataFrame, runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """In a replay, any one size gives the others. Also say what is priced as a node, if that is no machine."""
+    with warnings.catch_warnings(action="ignore"):  # the fit gives them
+        replayed = replay_of(runs, [name for name in candidates if name in runs])
+    if replayed is None or set(SIZES).isdisjoint(candidates):
+        return candidates, ""
+    unit = next(iter(settled_roles(runs).get(Role.NODES.value, [])), replayed.unit)
+    counts = replayed.count(candidates, unit)
+    priced_as = "" if unit == "nodes" else f", with each {unit.removesuffix('s')} as one node"
+    return candidates.assign(**{unit: counts, "nodes": counts}), priced_as
 
 
 def _holds_logs(path: Path) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from repro.advise.loading import load_runs
-from repro.advise.plan.question import Question
+from repro.advise.plan.question import Deadline, runs_of_job
 from repro.advise.report.history_review import review_runs
 from repro.tables.column_option import Columns
 from repro.tables.interpreting import interpret
@@ -18,7 +18,7 @@ def review(
     features: Sequence[str] | None = None,
     *,
     job: str | None = None,
-    deadline_s: float | None = None,
+    deadline_s: Deadline = None,
     columns: Columns = None,
 ) -> pd.DataFrame:
     """Judge each run by what the earlier runs of its job predicted for its input and cluster.
@@ -28,14 +28,14 @@ def review(
             are taken to be in order, with an `AssumptionWarning`.
         features: the columns that explain a run's time. The default is those that give its input and its cluster.
         job: which job to review. The default is each job by itself. A pattern such as "etl*" takes several as one.
-        deadline_s: the longest that the job may take, in seconds. With it, the result says when that will be missed.
+        deadline_s: the longest that the job may take: seconds, a time such as "1h", or a column. With it, the
+            result says when that will be missed.
         columns: the column of any role that its name does not show, as for `read_runs`.
 
     Returns:
         The runs with their index, job by job and the oldest first. The added columns are `predicted_s`, its interval
         `low_s` and `high_s`, and `unusual`, which depend on the earlier runs only; and `finding`, `change_pct` and
-        `explanation`, which use the later runs too. With a deadline, each job's last row also has `miss_earliest`,
-        `miss_expected`, `miss_latest`, `nodes_needed`, `nodes_chance` and `outlook`.
+        `explanation`, which use the later runs too. With a deadline, each job's last row also has the outlook.
         docs/review.md describes them.
 
     Raises:
@@ -50,7 +50,7 @@ def review(
     require_table(runs)
     runs = interpret(runs, columns)
     if job:
-        runs = Question.about(runs, "runtime_s", ["job"], job).own
+        runs = runs_of_job(runs, job)
     if isinstance(features, str):
         features = [features]
     return review_runs(runs, features, deadline_s)

@@ -4,11 +4,10 @@ import argparse
 import contextlib
 import sys
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from repro.cli import options, question_options
+from repro.cli import exits, options, question_options
 from repro.cli.question_output import print_table, save_figure
 from repro.errors import InputError
 
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from repro.advise.models.comparison import Comparison
-    from repro.advise.plan.question import Question
 
 MIN_LISTED_EFFECTS = 10  # beyond these, only the features that matter are listed
 
@@ -32,34 +30,34 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
+    from repro.advise.loading import instance_types_in
     from repro.advise.models.comparison import compare
+    from repro.advise.models.fitting import fit
+    from repro.advise.plan.question import select_runs
 
-    question = question_options.read_question(args, question_options.read_runs(args))
-    question = replace(question, runs=question.own, job=None)
-    comparison = compare(
-        question.runs,
-        question.target,
-        question.features,
-        args.models or None,
-        args.seed,
-        **question.cluster_terms(),
-    )
-    _print_comparison(comparison, question.target, args.format)
-    effects = _effects(question, args.seed)
-    if effects is not None:
-        _print_effects(effects, question.target, args.format)
-    if args.plots:
-        _save_plots(question, comparison, effects, args.plots)
-
-
-def _effects(question: "Question", seed: int) -> "pd.DataFrame | None":
-    """The default model's effects, or None if the target has no percentages."""
+    runs = question_options.read_runs(args)
+    named = options.names(args.features, runs.columns)
+    runs, target, features = select_runs(runs, args.target, named, args.job, nodes=args.nodes)
+    if not named:  # no test can tell anything of a feature that never varied
+        features = [name for name in features if runs[name].nunique() > 1] or features
+    terms: dict[str, Any] = {"seed": args.seed, "instance_types": instance_types_in(args.prices)}
+    comparison = compare(runs, target, features, args.models or None, **terms)
+    _print_comparison(comparison, target, args.format)
+    effects = None
     try:
         with warnings.catch_warnings(action="ignore"):  # the comparison has given the same warnings
-            return question.fit(seed=seed).effects()
-    except InputError as error:
+            effects = fit(runs, target, features, **terms).effects()
+        _print_effects(effects, target, args.format)
+    except InputError as error:  # the target has no percentages
         print(error, file=sys.stderr)
-        return None
+
+    if args.plots:
+        from repro.advise.report import job_plots
+
+        save_figure(job_plots.against_features(runs, target, features), args.plots / "runs.png")
+        save_figure(job_plots.models(comparison, target), args.plots / "models.png")
+        if effects is not None:
+            save_figure(job_plots.effects(effects, target), args.plots / "effects.png")
 
 
 def _print_effects(effects: "pd.DataFrame", target: str, output_format: str) -> None:
@@ -83,16 +81,10 @@ def _print_comparison(comparison: "Comparison", target: str, output_format: str)
         table = table.dropna(subset="mape_pct").drop(columns="note")
     held_out = comparison.held_out
     counts = f"{held_out['setting'].nunique()} settings, {len(held_out)} runs"
-    print_table(table, output_format, f"Error in {target} on held-out settings ({counts}):", notes)
-
-
-def _save_plots(
-    question: "Question", comparison: "Comparison", effects: "pd.DataFrame | None", folder: Path
-) -> None:
-    from repro.advise.report import job_plots
-
-    runs_figure = job_plots.against_features(question.own, question.target, question.features)
-    save_figure(runs_figure, folder / "runs.png")
-    save_figure(job_plots.models(comparison, question.target), folder / "models.png")
-    if effects is not None:
-        save_figure(job_plots.effects(effects, question.target), folder / "effects.png")
+    print_table(
+        table,
+        output_format,
+        f"Error in {target} on held-out settings ({counts}):",
+        notes,
+        exits.warnings_given,
+    )

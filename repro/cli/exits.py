@@ -9,11 +9,15 @@ import time
 import warnings
 from collections.abc import Iterator
 
-from repro.errors import IN_A_COMMAND, ReproError
+from repro.errors import IN_A_COMMAND, InputError, ReproError
 
 # make passes a signal on, so it can arrive twice. A second one within this time must not interrupt the clean-up.
 CLEAN_UP_S = 5
+FAILED_STATUS = 1  # the input was good, but no cluster fits, a run was unusual, or the work failed
+BAD_INPUT_STATUS = 2  # as for a wrong flag
 INTERRUPTED_STATUS = 130  # what a shell reports for Ctrl-C
+
+warnings_given: list[str] = []  # by the running command, for its JSON and its page
 
 
 @contextlib.contextmanager
@@ -31,15 +35,23 @@ def command_context(resume_hint: str = "") -> Iterator[None]:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except ReproError as error:
-        sys.exit(f"Error: {error}")
+        _stop(str(error), is_bad_input=isinstance(error, InputError))
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {place}{error.strerror or error}. {resume_hint}".strip())
+        is_bad_input = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError)
+        _stop(f"{place}{error.strerror or error}. {resume_hint}".strip(), is_bad_input=is_bad_input)
     except KeyboardInterrupt:
         print(f"\nStopped. {resume_hint}".rstrip(), file=sys.stderr)
         sys.exit(INTERRUPTED_STATUS)
     finally:
         IN_A_COMMAND.reset(outside)
+
+
+def _stop(message: str, *, is_bad_input: bool) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    stop = SystemExit(message)
+    stop.code = BAD_INPUT_STATUS if is_bad_input else FAILED_STATUS
+    raise stop
 
 
 def _treat_signals_as_interrupts() -> None:
@@ -59,11 +71,11 @@ def _treat_signals_as_interrupts() -> None:
 
 @contextlib.contextmanager
 def _warnings_on_stderr() -> Iterator[None]:
-    shown = set()
+    warnings_given.clear()
 
     def show_once(message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in shown:
-            shown.add(str(message))
+        if str(message) not in warnings_given:
+            warnings_given.append(str(message))
             print(f"Warning: {message}", file=sys.stderr)
 
     with warnings.catch_warnings():

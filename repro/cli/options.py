@@ -62,10 +62,15 @@ def add_grid(parser: argparse.ArgumentParser, about: str, *, required: bool = Fa
 
 
 def add_deadline(
-    parser: argparse.ArgumentParser, about: str = "the time limit", *, with_confidence: bool = True
+    parser: argparse.ArgumentParser,
+    about: str = "the time limit",
+    *,
+    with_confidence: bool = True,
+    may_be_column: bool = False,
 ) -> None:
-    """Add --deadline, whose help starts with `about`, and --confidence."""
-    parser.add_argument("--deadline", type=seconds, metavar="TIME", help=f"{about}: seconds, or as in 2h")
+    """Add --deadline, whose help starts with `about`, and --confidence. A deadline that may be a column stays text."""
+    about += ": seconds, as in 2h, or a column" if may_be_column else ": seconds, or as in 2h"
+    parser.add_argument("--deadline", type=str if may_be_column else seconds, metavar="TIME", help=about)
     if with_confidence:
         about_confidence = "the required chance of meeting the deadline (0.9)"
         parser.add_argument("--confidence", type=float, default=0.9, help=about_confidence)

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from repro.cli import options, question_options
+from repro.cli import exits, options, question_options
 from repro.cli.question_output import print_table
 from repro.errors import InputError
 
@@ -27,30 +27,42 @@ def add_to(commands: Any) -> None:
 def _run(args: argparse.Namespace) -> None:
     import pandas as pd
 
-    from repro.advise.models.replay.replayed import SIZES
-    from repro.advise.plan.advice import predict_with_intervals
-    from repro.advise.plan.candidates import single_configuration
-    from repro.advise.plan.todays_speed import at_todays_speed
-    from repro.tables.columns import folded
+    from repro.advise.loading import instance_types_in
+    from repro.advise.models.attached import job_name
+    from repro.advise.models.fitting import fit
+    from repro.advise.plan.candidates import configuration
+    from repro.advise.plan.question import features_for_prediction, select_runs
+    from repro.advise.plan.recommendation import predictions
     from repro.tables.meanings import unit_of
     from repro.tables.roles import unit_in_name
 
     runs = question_options.read_runs(args)
     known = question_options.texts_in(runs)
     points = [options.single("--at", [text], known) for text in args.at]
-    args.job = _take_job(points, args.job)
-    asked = list(points[0])
-    asks_for_size = not set(SIZES).isdisjoint(map(folded, asked))
-    question = question_options.read_replay(args, runs, asked) if asks_for_size else None
-    if question is None:
-        question = question_options.read_question(args, runs, default_features=asked)
-    configs = pd.concat([single_configuration(question, point) for point in points])
+    job = _take_job(points, args.job)
+    named = options.names(args.features, runs.columns)
+    asked = [name for point in points for name in point]
+    runs, target, features = select_runs(runs, args.target, named, job, choices=asked, nodes=args.nodes)
+    if not named:
+        features = features_for_prediction(runs, features, asked)
+    configs = pd.concat([configuration(runs, features, point) for point in points], ignore_index=True)
+    fitted = fit(
+        runs,
+        target,
+        features,
+        model=args.model,
+        seed=args.seed,
+        instance_types=instance_types_in(args.prices),
+    )
 
-    fitted = at_todays_speed(question).fit(args.model, args.seed)
-    table = predict_with_intervals(question, fitted, configs, args.level)
-    unit = unit_of(question.runs, question.target)
-    target = question.target if unit == unit_in_name(question.target) else f"{question.target} ({unit})"
-    print_table(table, args.format, f"{target}, with the {100 * args.level:g}% interval of one run:")
+    table = predictions(fitted, configs, args.level)
+    table["job"] = job_name(runs)
+    if args.format == "text" and (table["success_chance"] == 1).all():  # no run has failed
+        table = table.drop(columns="success_chance")
+    unit = unit_of(runs, target)
+    label = target if unit in (None, unit_in_name(target)) else f"{target} ({unit})"
+    heading = f"{label}, with the {100 * args.level:g}% interval of one run:"
+    print_table(table, args.format, heading, fitted.notes(), exits.warnings_given)
 
 
 def _take_job(points: list[dict[str, str]], default_job: str | None) -> str | None:

@@ -4,7 +4,7 @@ These commands import the rest of the package inside their functions, so that --
 """
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from repro.cli import options
@@ -12,10 +12,6 @@ from repro.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from repro.advise.plan.advice import Advice
-    from repro.advise.plan.prices import PricedCandidates
-    from repro.advise.plan.question import Question
 
 AT_METAVAR = "NAME=VALUE,..."
 
@@ -53,26 +49,30 @@ def add_candidates(parser: argparse.ArgumentParser, default_count: int) -> None:
     """Add the flags that give the candidates, their prices, and how many of them to print."""
     add = parser.add_argument
     options.add_grid(parser, "values to choose from; other features keep the settings that were run")
-    add(
-        "--at",
-        action="append",
-        default=[],
-        metavar=AT_METAVAR,
-        help="values that are fixed, such as the size of the input",
-    )
+    about = "values that are fixed, such as the size of the input"
+    add("--at", action="append", default=[], metavar=AT_METAVAR, help=about)
     add("--candidates", metavar="FILE", help="a table of candidates, in place of --grid")
     options.add_prices(parser)
-    options.add_count(parser, "rows to print", default_count)
+    options.add_count(parser, "candidates to print", default_count)
+
+
+def add_decision(parser: argparse.ArgumentParser, default_goal: str | None) -> None:
+    """Add the flags that `recommend` and `report` pass to `repro.ask`."""
+    add = parser.add_argument
+    options.add_deadline(parser, may_be_column=True)
+    add("--goal", choices=["cheapest", "fastest"], default=default_goal, help="what comes first (cheapest)")
+    options.add_billing(parser)
+    add("--today", metavar=AT_METAVAR, help="the cluster in use today (that of the latest runs)")
+    add("--runs-per-month", type=options.positive(float), metavar="N", help="default: from the dates, or 30")
+    add_model(parser)
+    add_candidates(parser, default_count=10)
 
 
 def read_runs(args: argparse.Namespace) -> "pd.DataFrame":
     """Load the runs, as --decimal, --encoding and --columns say."""
     from repro.advise.loading import load_runs
 
-    columns = list(args.columns)
-    if args.nodes:
-        columns.append(f"nodes={args.nodes}")
-    return load_runs(args.runs, args.decimal, encoding=args.encoding, columns=",".join(columns))
+    return load_runs(args.runs, args.decimal, encoding=args.encoding, columns=",".join(args.columns))
 
 
 def texts_in(runs: "pd.DataFrame") -> list[str]:
@@ -83,106 +83,32 @@ def texts_in(runs: "pd.DataFrame") -> list[str]:
     return texts
 
 
-def read_question(
-    args: argparse.Namespace,
-    runs: "pd.DataFrame",
-    also: Sequence[str] = (),
-    *,
-    default_features: Sequence[str] = (),
-    allow_new_job: bool = False,
-) -> "Question":
-    """Make the question. `default_features` stand in for --features, and the rest is as for `Question.about`."""
-    from repro.advise.loading import with_cluster_terms
-    from repro.advise.plan.question import Question
-
-    features = options.names(args.features, runs.columns) or default_features
-    question = Question.about(runs, args.target, features, args.job, also=also, allow_new_job=allow_new_job)
-    return with_cluster_terms(question, args.prices, args.nodes)
-
-
-def read_replay(args: argparse.Namespace, runs: "pd.DataFrame", asked: Sequence[str]) -> "Question | None":
-    """Make the question for a replay, if RUNS are logs of one size. `asked` are the features that have values."""
-    from repro.advise.loading import replay_question
-    from repro.advise.models.replay.replayed import FEATURES
-    from repro.tables.columns import folded
-
-    named = {folded(name) for name in options.names(args.features, runs.columns)}
-    if args.model != "auto" or folded(args.target) != "runtime_s" or not named <= set(FEATURES):
-        return None
-    return replay_question(args.runs, runs, asked, args.job)
-
-
-def candidate_file_features(args: argparse.Namespace, runs: "pd.DataFrame") -> list[str]:
-    """List the columns of --candidates that are a size of the cluster, or a setting that varies in the runs."""
-    from repro.advise.models.replay.replayed import FEATURES
-    from repro.tables.columns import folded
+def read_question(args: argparse.Namespace, runs: "pd.DataFrame") -> dict[str, Any]:
+    """Turn the flags of `add_command` and `add_candidates` into arguments of `repro.ask`, without the job."""
     from repro.tables.reading import read_table
 
-    if not args.candidates:
-        return []
-    known = {*FEATURES, *(folded(name) for name in runs if runs[name].nunique() > 1)}
-    return [name for name in read_table(args.candidates, decimal=args.decimal) if folded(name) in known]
-
-
-def candidate_features(args: argparse.Namespace, runs: "pd.DataFrame") -> list[str]:
-    """List the columns that --at, --grid and --nodes name. They must be among the default features."""
-    known = texts_in(runs)
-    names = [*options.lists("--at", args.at, known), *options.lists("--grid", args.grid, known)]
-    if args.nodes:
-        names.append(args.nodes)
-    return names
-
-
-def read_candidates(args: argparse.Namespace, question: "Question") -> "pd.DataFrame":
-    """Build the candidates from --grid or --candidates. A value in --at replaces theirs."""
-    from repro.advise.plan.candidates import candidates_from_grid, candidates_from_table, normalize_grid
-    from repro.tables.columns import folded
-    from repro.tables.meanings import settle, unit_of
-    from repro.tables.reading import read_table
-
-    known = texts_in(question.runs)
-    fixed = normalize_grid(question, options.single("--at", args.at, known))
-    if not args.candidates:
-        grid = normalize_grid(question, options.lists("--grid", args.grid, known))
-        grid |= fixed
-        replayed = question.replayed
-        if replayed is not None and replayed.unit in question.features and grid.keys() <= {"input_bytes"}:
-            grid[replayed.unit] = replayed.sizes()
-        return candidates_from_grid(question, grid)
-    if args.grid:
+    if args.grid and args.candidates:
         raise InputError("Give --grid or --candidates, not both.")
-    table = read_table(args.candidates, decimal=args.decimal)
-    for name, values in fixed.items():
-        if len(values) > 1:
-            raise InputError(f"With --candidates, --at takes one value of {name}, not a pattern.")
-        table = table.drop(columns=[each for each in table if folded(each) == folded(name)])
-        table[name] = values[0]
-        settle(table, units={name: unit_of(question.runs, name) or ""})
-    return candidates_from_table(question, table)
+    known = texts_in(runs)
+    return {
+        "target": args.target,
+        "features": options.names(args.features, runs.columns),
+        "choices": options.lists("--grid", args.grid, known) | options.single("--at", args.at, known),
+        "candidates": read_table(args.candidates, decimal=args.decimal) if args.candidates else None,
+        "prices": args.prices if args.price is None else args.price,
+        "nodes": args.nodes,
+        "seed": args.seed,
+    }
 
 
-def read_prices(
-    args: argparse.Namespace, question: "Question", candidates: "pd.DataFrame"
-) -> "PricedCandidates":
-    """Price the candidates as --price, --prices and --nodes say."""
-    from repro.advise.loading import price_candidates
-
-    prices = args.prices if args.price is None else args.price
-    return price_candidates(question, candidates, prices, args.nodes)
-
-
-def read_advice(args: argparse.Namespace, question: "Question", candidates: "pd.DataFrame") -> "Advice":
-    """Rank the candidates as --model, --goal, --deadline, --confidence and --billing say."""
-    from repro.advise.plan.advice import advise, warn_outside_own_range
-
-    warn_outside_own_range(question, candidates)
-    return advise(
-        question,
-        candidates,
-        model=args.model,
-        seed=args.seed,
-        goal=args.goal,
-        deadline_s=args.deadline,
-        billing=args.billing,
-        confidence=args.confidence,
-    )
+def read_decision(args: argparse.Namespace, runs: "pd.DataFrame") -> dict[str, Any]:
+    """Give the arguments of `read_question`, and those for the flags of `add_decision`."""
+    return read_question(args, runs) | {
+        "deadline_s": args.deadline,
+        "confidence": args.confidence,
+        "goal": args.goal,
+        "billing": args.billing,
+        "today": options.single("--today", [args.today] if args.today else [], texts_in(runs)),
+        "runs_per_month": args.runs_per_month,
+        "model": args.model,
+    }

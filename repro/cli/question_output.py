@@ -16,27 +16,38 @@ HEAD_BYTES = 1024  # enough to tell a picture
 VECTOR_SUFFIXES = (".svg", ".pdf")
 
 
-def print_table(table: "pd.DataFrame", output_format: str, heading: str, notes: Sequence[str] = ()) -> None:
+def print_table(
+    table: "pd.DataFrame",
+    output_format: str,
+    heading: str,
+    notes: Sequence[str] = (),
+    warnings: Sequence[str] | None = None,
+) -> None:
     """Print a table for a person, or for a program.
 
     Args:
         table: what to print, without its index.
-        output_format: "text", "csv" or "json". With the last two, only the table goes to standard output.
+        output_format: "text", "csv" or "json". With the last two, only the table goes to standard output. Only text
+            leaves out the columns that are empty, and only JSON has the columns `answer` and `warnings`.
         heading: the line above a table in text.
         notes: the lines below a table in text. In the other formats they go to standard error.
+        warnings: the list to give each row in JSON.
     """
-    from repro.advise.report.phrases import number
+    from repro.advise.words import number
     from repro.tables.writing import as_csv
 
     if output_format == "text":
         print(heading)
+        table = table.dropna(axis="columns", how="all")
         is_text = [name for name in table if table[name].dtype == object]
         table = table.assign(**{name: table[name].where(table[name].notna(), "") for name in is_text})
         print(table.to_string(index=False, float_format=number, na_rep=""))
     elif output_format == "csv":
-        print(as_csv(table), end="")
+        print(as_csv(table.drop(columns=["answer", "warnings"], errors="ignore")), end="")
     else:
-        print(table.to_json(orient="records", indent=2, double_precision=JSON_DECIMALS))
+        if warnings is not None:
+            table = table.assign(warnings=[list(warnings)] * len(table))
+        print(table.to_json(orient="records", indent=2, double_precision=JSON_DECIMALS, force_ascii=False))
     notes_file = sys.stdout if output_format == "text" else sys.stderr
     for note in notes:
         print(note, file=notes_file)

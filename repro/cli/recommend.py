@@ -1,78 +1,102 @@
-"""`repro recommend`: clusters ranked by cost or time, for a deadline."""
+"""`repro recommend`: the cluster for a job and its deadline, or a row for each job of a fleet."""
 
 import argparse
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from repro.cli import options, question_options
+from repro.cli import exits, question_options
 from repro.cli.question_output import print_table, require_room_for_figure, save_figure
-from repro.errors import ReproError
+from repro.errors import InputError, ReproError, ReproWarning
 
 if TYPE_CHECKING:
-    from repro.advise.plan.advice import Advice
+    import pandas as pd
 
-CHANCE_DECIMALS = 2  # more would claim a precision that the model does not have
+    from repro.advise.plan.answer import Answer
 
 
 def add_to(commands: Any) -> None:
     """Add the command to the subparsers of `repro`."""
-    about = "rank clusters by cost or time, for a deadline"
+    about = "choose a job's cluster for a deadline, or that of each job of a table"
     parser = question_options.add_command(commands, "recommend", about, _run)
     add = parser.add_argument
-    options.add_deadline(parser)
-    add("--strict", action="store_true", help="exit with an error if no candidate can be recommended")
-    add("--goal", choices=["cheapest", "fastest"], default="cheapest", help="what comes first (cheapest)")
-    options.add_billing(parser)
-    question_options.add_model(parser)
-    add("--plot", type=Path, metavar="PNG", help="save a plot of cost against time")
-    question_options.add_candidates(parser, default_count=10)
+    add("--strict", action="store_true", help="exit with status 1 if a job gets no recommended cluster")
+    add("--plot", type=Path, metavar="PNG", help="save a plot of cost against time, or of each job's cost")
+    question_options.add_decision(parser, default_goal="cheapest")
 
 
 def _run(args: argparse.Namespace) -> None:
+    from repro.advise.asking import ask, is_fleet
+    from repro.advise.report.answer_tables import lacks_cluster
+
     if args.plot:
         require_room_for_figure(args.plot)
     runs = question_options.read_runs(args)
-    also = question_options.candidate_features(args, runs)
-    question = question_options.read_replay(
-        args, runs, [*also, *question_options.candidate_file_features(args, runs)]
-    )
-    if question is None:
-        # A target that is not a time is refused here, before any problem with the prices.
-        question = question_options.read_question(args, runs, also).in_seconds()
-    candidates = question_options.read_candidates(args, question)
-    price_source = ""
-    if args.goal == "cheapest" or args.price or args.prices or args.plot:
-        priced = question_options.read_prices(args, question, candidates)
-        candidates = priced.table
-        price_source = priced.source
-
-    advice = question_options.read_advice(args, question, candidates)
-    _print_advice(args, advice, price_source)
+    question = question_options.read_decision(args, runs)
+    hide_what_the_answer_says()
+    answer = None
+    if is_fleet(runs, args.job, question["features"] or question["choices"]):
+        table = read_fleet(runs, args.job, question)
+        print_fleet(table, args.format)
+    else:
+        answer = ask(runs, job=args.job, **question)
+        table = answer.table(1)
+        print_answer(answer, args.count, args.format)
     if args.plot:
         from repro.advise.report import job_plots
 
-        save_figure(job_plots.cost_against_time(advice.ranked, args.deadline, price_source), args.plot)
-    if args.strict and advice.objection:
-        raise ReproError("No candidate is recommended.")
+        if answer is None:
+            figure = job_plots.fleet(table)
+        elif answer.prices:
+            figure = job_plots.cost_against_time(
+                answer.ranked, answer.deadline_s, answer.prices, answer.today
+            )
+        else:
+            raise InputError("The plot shows costs, so give --price or --prices.")
+        save_figure(figure, args.plot)
+    if args.strict and lacks_cluster(table).any():
+        names = table["job"][lacks_cluster(table)].fillna("the job")
+        raise ReproError(f"No candidate is recommended for {', '.join(names)}.")
 
 
-def _print_advice(args: argparse.Namespace, advice: "Advice", price_source: str) -> None:
-    condition = ""
-    if args.deadline:
-        condition = f" with a chance of {args.confidence:.0%} to finish in {args.deadline:g} s"
-    notes = []
-    if price_source:
-        notes.append(f"Prices: {price_source}, billed by the {args.billing}.")
-    table = advice.ranked.head(args.count).dropna(axis="columns", how="all")
-    if "assumed" in table:
-        notes.append(
-            'No run shows the effect of the features under "assumed". Measure before you rely on it.'
-        )
-    if args.format == "text" and (advice.ranked["success_chance"] == 1).all():  # no run has failed
-        table = table.drop(columns="success_chance")
-    if args.format == "text":
-        table = table.round({"deadline_chance": CHANCE_DECIMALS, "success_chance": CHANCE_DECIMALS})
-    heading = f"The {advice.goal}{condition} first:"
-    if advice.objection:
-        heading = f"{advice.objection}\nThe candidates that come nearest:"
-    print_table(table, args.format, heading, notes)
+def hide_what_the_answer_says() -> None:
+    """The sentences say that no candidate will do, and name one job's latest runs. No warning need repeat that."""
+    warnings.filterwarnings("ignore", "(.*: )?No candidate |The last ", ReproWarning)
+
+
+def read_fleet(runs: "pd.DataFrame", job: str | None, question: dict[str, Any]) -> "pd.DataFrame":
+    """Ask about each job. What was wrong with the table as a whole is among the warnings of each."""
+    from repro.advise.asking import fleet
+
+    about_the_table = list(exits.warnings_given)
+    table = fleet(runs, job or "*", **question)
+    return table.assign(warnings=[about_the_table + own for own in table["warnings"]])
+
+
+def print_answer(answer: "Answer", count: int, output_format: str) -> None:
+    """Print the sentences, and then the best candidates."""
+    from repro.advise.report.answer_tables import candidates_table
+
+    notes = answer.fitted.notes()
+    if answer.prices:
+        notes.append(f"Prices: {answer.prices}, billed by the {answer.billing}.")
+    sentences = [*answer.sentences(), *answer.doubts()]
+    if output_format == "text":
+        heading = "\n".join([*sentences, "", f"The candidates, the {answer.goal} that will do first:"])
+        print_table(candidates_table(answer, count), "text", heading, notes)
+    else:
+        doubts = list(dict.fromkeys([*answer.doubts(), *exits.warnings_given, *answer.warnings]))
+        table = answer.table(count).assign(answer=" ".join(answer.sentences()))
+        print_table(table, output_format, "", [*sentences, *notes], warnings=doubts)
+
+
+def print_fleet(table: "pd.DataFrame", output_format: str) -> None:
+    """Print the sums in sentences, and then a row for each job. Only the text has a row for the total."""
+    from repro.advise.report.answer_tables import fleet_sentences, fleet_table
+
+    sentences = fleet_sentences(table)
+    notes = [f"Prices: {table.attrs['prices']}."] if table.attrs["prices"] else []
+    if output_format == "text":
+        print_table(fleet_table(table), "text", "\n".join([*sentences, ""]), notes)
+    else:
+        print_table(table, output_format, "", [*sentences, *notes])

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from repro.cli import options, question_options
+from repro.cli import options
 from repro.cli.question_output import print_table, require_room_for_figure, save_figure
 from repro.errors import InputError
 
@@ -43,7 +43,6 @@ def add_to(commands: Any) -> None:
     add(
         "--plot", type=Path, nargs="?", const=DEFAULT_PLOT, metavar="PNG", help=f"save plots ({DEFAULT_PLOT})"
     )
-    parser.set_defaults(candidates=None)
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -78,27 +77,30 @@ def _run(args: argparse.Namespace) -> None:
 
 def _time_and_cost(args: argparse.Namespace, fitted: "Replayed") -> tuple["pd.DataFrame", str]:
     """A row for each size, and the words that name the prices, or "" if there are none."""
-    from repro.advise.loading import price_candidates
-    from repro.advise.plan.question import Question
+    from repro.advise.loading import priced
+    from repro.advise.models.attached import LOGS, attach
+    from repro.advise.models.replay.replayed import FEATURES, SIZES
+    from repro.advise.plan.candidates import candidates_for
     from repro.advise.plan.recommendation import recommend
     from repro.cost import billed_hours
-    from repro.tables.columns import PRICE
+    from repro.tables.columns import PRICE, match_name
 
-    question = Question.for_replay(
-        fitted, [*options.lists("--grid", args.grid), *options.lists("--at", args.at)]
-    )
-    candidates = question_options.read_candidates(args, question)
+    choices = options.lists("--grid", args.grid) | options.single("--at", args.at)
+    features = [match_name(name, FEATURES, "feature") for name in choices]
+    if set(SIZES).isdisjoint(features):
+        features.insert(0, fitted.unit)
+    runs = fitted.runs[-1:].copy()
+    attach(runs, LOGS, "these logs", lambda _: fitted)
+    candidates = candidates_for(runs, features, choices)
     if "input_bytes" in candidates and candidates["input_bytes"].nunique() > 1:
         raise InputError("Give one size of input, with --at. repro predict compares several.")
     prices = args.prices if args.price is None else args.price
     price_source = ""
     if prices is not None:
-        priced = price_candidates(question, candidates, prices)
-        candidates = priced.table
-        price_source = priced.source
+        candidates, price_source = priced(candidates, runs, prices)
 
     table = recommend(fitted, candidates, goal="fastest", billing=args.billing)
-    table = table.sort_values(question.features).drop(columns=[PRICE, "success_chance"], errors="ignore")
+    table = table.sort_values(features).drop(columns=[PRICE, "success_chance"], errors="ignore")
     if not price_source:
         hours = fitted.count(table, fitted.unit) * billed_hours(table["predicted_s"], args.billing)
         table.insert(table.columns.get_loc("cost_usd"), f"{fitted.unit.removesuffix('s')}_hours", hours)

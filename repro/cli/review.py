@@ -25,8 +25,12 @@ def add_to(commands: Any) -> None:
     add("runs", metavar="RUNS", help="a CSV file, an xlsx workbook, or a folder or archive of logs")
     add("--job", metavar="NAME", help="review only this job")
     add("--features", default="", metavar="A,B", help="the columns that explain the time (input and cluster)")
-    options.add_deadline(parser, with_confidence=False)
-    add("--strict", action="store_true", help="exit with an error if a job's last run is unusual")
+    options.add_deadline(parser, with_confidence=False, may_be_column=True)
+    add(
+        "--strict",
+        action="store_true",
+        help="exit with status 1 if a job's last run is unusual, or it misses the deadline",
+    )
     add(
         "--format", choices=["text", "csv", "json"], default="text", help="csv and json have every run (text)"
     )
@@ -38,18 +42,20 @@ def add_to(commands: Any) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     from repro.advise.loading import load_runs
-    from repro.advise.plan.dated_runs import dates_of, input_and_cluster
+    from repro.advise.models.history import History, input_and_cluster
+    from repro.advise.plan.question import deadline_in_seconds
     from repro.advise.report.history_review import OUTLOOK_COLUMNS, REVIEW_COLUMNS, runs_of_each_job
     from repro.advise.report.review_summary import last_finished_run, summary_lines
     from repro.advise.reviewing import review
     from repro.tables.columns import match_name
+    from repro.tables.meanings import run_dates
 
     if args.plot:
         require_room_for_figure(args.plot)
     runs = load_runs(args.runs, args.decimal, encoding=args.encoding, columns=",".join(args.columns))
     features = [match_name(name, runs.columns) for name in options.names(args.features, runs.columns)]
     table = review(runs, features, job=args.job, deadline_s=args.deadline)
-    dates = dates_of(table)
+    dates = run_dates(table)
     shown = [*([] if dates is None else [dates.name]), *(features or input_and_cluster(table)), "runtime_s"]
 
     jobs = [(args.job, table)] if args.job else [(_name_of(rows), rows) for rows in runs_of_each_job(table)]
@@ -58,7 +64,7 @@ def _run(args: argparse.Namespace) -> None:
             raise InputError(f"These are runs of {len(jobs)} jobs, and a plot shows one. Name it with --job.")
         from repro.advise.report import job_plots
 
-        save_figure(job_plots.history(table, dates, args.deadline), args.plot)
+        save_figure(job_plots.history(table, dates, deadline_in_seconds(args.deadline, table)), args.plot)
     if args.format != "text":
         names = dict.fromkeys(["run_id", "job", "status", *shown, *REVIEW_COLUMNS, *OUTLOOK_COLUMNS])
         print_table(_with_dates_as_text(table.filter(names)), args.format, "")
@@ -76,10 +82,17 @@ def _run(args: argparse.Namespace) -> None:
             latest = rows.tail(args.count)[[*shown, "predicted_s", "low_s", "high_s", "unusual", "finding"]]
             print_table(latest, "text", f"\nThe last {len(latest)} runs:")
 
-    last_runs = [(name, last_finished_run(rows)) for name, rows in jobs]
-    alarms = [name or "the job" for name, run in last_runs if run is not None and run["unusual"]]
+    alarms = []
+    for name, rows in jobs:
+        if History.of(rows, []).runs_per_month(dates) == 0:  # it has stopped
+            continue
+        last = last_finished_run(rows)
+        if last is not None and last["unusual"]:
+            alarms.append(f"The last run of {name or 'the job'} is unusual.")
+        if "is_missing" in rows and rows["is_missing"].any():
+            alarms.append(f"{name or 'The job'} is missing its deadline.")
     if args.strict and alarms:
-        raise ReproError(f"The last run of {', '.join(alarms)} is unusual.")
+        raise ReproError(" ".join(alarms))
 
 
 def _name_of(runs: "pd.DataFrame") -> str | None:

@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _print_plan(args: argparse.Namespace, plan: "Submission") -> None:
-    from repro.advise.report.phrases import number
+    from repro.advise.words import number
     from repro.collect.jobs.grid import describe_settings
     from repro.cost import job_cost
 
@@ -149,7 +149,7 @@ def _print_outcome(args: argparse.Namespace, submission: "Submission") -> None:
 
 
 def _compare_with_forecast(actual_s: float, forecast: Any, deadline_s: float | None) -> str:
-    from repro.advise.report.phrases import number
+    from repro.advise.words import number
 
     where = "inside" if forecast["low_s"] <= actual_s <= forecast["high_s"] else "outside"
     error = forecast["predicted_s"] / actual_s - 1 if actual_s else math.inf

@@ -1,10 +1,12 @@
 """`repro suggest`: the next runs to make."""
 
 import argparse
+from contextlib import suppress
 from typing import Any
 
-from repro.cli import question_options
+from repro.cli import exits, question_options
 from repro.cli.question_output import print_table
+from repro.errors import InputError
 
 
 def add_to(commands: Any) -> None:
@@ -20,26 +22,36 @@ def add_to(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
+    from repro.advise.asking import settings_in
+    from repro.advise.loading import instance_types_in, priced
+    from repro.advise.models.attached import job_name
+    from repro.advise.plan.candidates import candidates_for, candidates_from_table
+    from repro.advise.plan.question import select_runs
     from repro.advise.plan.suggestion import suggest
+    from repro.tables.columns import PRICE
 
     runs = question_options.read_runs(args)
-    also = question_options.candidate_features(args, runs)
-    question = question_options.read_question(args, runs, also, allow_new_job=True)
-    candidates = question_options.read_candidates(args, question)
+    question = question_options.read_question(args, runs)
+    choices = question["choices"]
+    asked = [*choices, *settings_in(question["candidates"], runs)]
+    runs, target, features = select_runs(
+        runs, args.target, question["features"], args.job, choices=asked, nodes=args.nodes, allow_new_job=True
+    )
+    machines = instance_types_in(args.prices)
+    if args.candidates:
+        candidates = candidates_from_table(runs, features, question["candidates"], choices)
+    else:
+        candidates = candidates_for(runs, features, choices, instance_types=machines)
     notes = []
     if args.goal == "cheapest":
-        priced = question_options.read_prices(args, question, candidates)
-        candidates = priced.table
-        notes.append(f"Prices: {priced.source}.")
+        candidates, source = priced(candidates, runs, question["prices"], required=True)
+        notes.append(f"Prices: {source}.")
+        with suppress(InputError):  # so that the runs so far compete with the candidates
+            settings, _ = priced(runs[features].dropna(), runs, question["prices"], required=True)
+            runs = runs.assign(**{PRICE: settings[PRICE]})
 
     ranked = suggest(
-        question.runs,
-        candidates,
-        question.target,
-        question.features,
-        job="job" if question.job else None,
-        goal=args.goal,
-        seed=args.seed,
-        **question.cluster_terms(),
+        runs, candidates, target, features, goal=args.goal, seed=args.seed, instance_types=machines
     )
-    print_table(ranked.head(args.count), args.format, "The next runs to make, best first:", notes)
+    table = ranked.head(args.count).assign(job=job_name(runs))
+    print_table(table, args.format, "The next runs to make, best first:", notes, exits.warnings_given)

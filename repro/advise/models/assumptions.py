@@ -35,13 +35,12 @@ class Assumption:
     message: str
 
 
-def find_assumptions(configs: pd.DataFrame, runs: pd.DataFrame, other_jobs: pd.DataFrame) -> list[Assumption]:
+def find_assumptions(configs: pd.DataFrame, runs: pd.DataFrame) -> list[Assumption]:
     """List what must be assumed to predict some configurations of one job.
 
     Args:
         configs: a column for each feature. A message is about the first row that it applies to.
         runs: the same columns, for the job's succeeded runs.
-        other_jobs: the same columns, for the runs that the model borrows from. There may be none.
 
     Returns:
         An assumption for each number that never varied, each category that was never run, and the features
@@ -53,8 +52,7 @@ def find_assumptions(configs: pd.DataFrame, runs: pd.DataFrame, other_jobs: pd.D
         applies = _is_unmeasured(configs[name], settings[name])
         if applies.any():
             config = configs.iloc[[applies.argmax()]]
-            is_borrowed = len(other_jobs) > 0 and other_jobs[name].nunique() > 1
-            message = _unmeasured_message(config, settings, name, is_borrowed)
+            message = _unmeasured_message(config, settings, name)
             assumptions.append(Assumption([name], applies, message))
 
     parted = list(_parted_pairs(configs, settings))
@@ -105,13 +103,12 @@ def _is_unmeasured(asked: pd.Series, seen: pd.Series) -> np.ndarray:
     return ~asked.between(seen.min() - margin, seen.max() + margin).to_numpy()
 
 
-def _unmeasured_message(config: pd.DataFrame, settings: pd.DataFrame, name: str, is_borrowed: bool) -> str:
+def _unmeasured_message(config: pd.DataFrame, settings: pd.DataFrame, name: str) -> str:
     if is_amount(settings[name]):
         fact = f"Every run of this job had {name} {_text(settings[name].median())}, so the effect of {name} is assumed"
     else:
         fact = f"This job has not run with {name} {_text(config[name].iloc[0])}, so its effect is assumed"
-    source = ", partly from the other jobs" if is_borrowed else ""
-    return f"{fact}{source}. {_settling_run(config, settings, [name])}"
+    return f"{fact}. {_settling_run(config, settings, [name])}"
 
 
 def _parted_pairs(

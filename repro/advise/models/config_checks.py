@@ -9,17 +9,19 @@ import pandas as pd
 
 from repro.errors import ExtrapolationWarning, InputError, choices
 from repro.model import Model
-from repro.tables.values import feature_table, is_amount, numbers
+from repro.tables.values import feature_table, is_amount, numbers, rows_by_job
 
 # From the function that warns, past `check_coverage` and two methods of `Fitted`, to the user's call.
 USER_STACK_LEVEL = 5
 
 
-def config_table(configs: Any, training: pd.DataFrame, features: list[str], job: str | None) -> pd.DataFrame:
+def config_table(
+    configs: pd.DataFrame, training: pd.DataFrame, features: list[str], job: str | None
+) -> pd.DataFrame:
     """Turn configurations into a table with the columns that a model predicts from.
 
     Args:
-        configs: a table, a list of dicts, or one dict or row.
+        configs: a table.
         training: the runs that the model learnt from.
         features: the names of the features.
         job: the name of the column that tells jobs apart, if there is one.
@@ -32,7 +34,7 @@ def config_table(configs: Any, training: pd.DataFrame, features: list[str], job:
     """
     columns = features if job is None else [job, *features]
     categorical = [name for name in columns if not is_amount(training[name])]
-    table = feature_table(as_table(configs), columns, names=categorical)
+    table = feature_table(configs, columns, names=categorical)
     if table.empty:
         raise InputError("There are no configurations to predict.")
     for name in features:
@@ -63,12 +65,22 @@ def check_coverage(
     """
     if job is not None:
         _require_known_jobs(configs[job], training[job])
-    for group in _group_by_source(configs, training, model, job):
-        for name in features:
-            if is_amount(training[name]):
-                _check_range(group, name)
-            else:
-                _check_categories(group, name, model)
+    runs_of_job = rows_by_job(training, job)
+    for name, rows in rows_by_job(configs, job).items():
+        own = _Group(
+            configs.iloc[rows], training.iloc[runs_of_job[name]], "" if job is None else f" of {name}"
+        )
+        source = None if job is None else model.source_job(name)
+        lender = _Group(own.configs, training)
+        if source is not None:
+            lender = _Group(own.configs, training.iloc[runs_of_job[source]], f" of {source}")
+        for feature in features:
+            if not is_amount(training[feature]):
+                _check_categories(lender, feature, model)
+                continue
+            _check_range(own, feature)
+            if source not in (None, name):
+                _check_range(lender, feature)
 
 
 @dataclass(frozen=True)
@@ -78,24 +90,6 @@ class _Group:
     configs: pd.DataFrame
     runs: pd.DataFrame
     of_job: str = ""  # Such as " of sort", for messages. It is empty if the runs are those of all jobs.
-
-
-def _group_by_source(
-    configs: pd.DataFrame, training: pd.DataFrame, model: Model, job: str | None
-) -> list[_Group]:
-    if job is None:
-        return [_Group(configs, training)]
-    groups = []
-    pooled_jobs = []
-    for name, job_configs in configs.groupby(job, observed=True):
-        source = model.source_job(name)
-        if source is None:
-            pooled_jobs.append(name)
-        else:
-            groups.append(_Group(job_configs, training[training[job] == source], f" of {source}"))
-    if pooled_jobs:
-        groups.append(_Group(configs[configs[job].isin(pooled_jobs)], training))
-    return groups
 
 
 def _is_one_config(configs: Any) -> bool:

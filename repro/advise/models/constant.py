@@ -11,3 +11,6 @@ class Constant(DummyRegressor, Model):
     # mypy cannot see scikit-learn's methods, and would take the class as abstract.
     fit = DummyRegressor.fit
     predict = DummyRegressor.predict
+
+    def ignored_features(self, features: list[str]) -> list[str]:
+        return features

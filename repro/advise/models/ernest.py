@@ -59,6 +59,9 @@ class Ernest(Model):
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         return self._terms(X) @ self.coef_
 
+    def ignored_features(self, features: list[str]) -> list[str]:
+        return [name for name in features if name not in (self.machines, self.size)]
+
     def formula(self) -> str:
         a, b, c, d = self.coef_
         work = f"{b:.4g}" if self.size is None else f"{b:.4g} {self.size}"

@@ -5,17 +5,18 @@ towards one end of some features, as when there is too much input for the cluste
 near certain settings. The three are averaged by their evidence, in Laplace's approximation.
 """
 
-from collections import Counter
 from collections.abc import Callable, Hashable
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy import special
+from scipy.spatial import KDTree
 from sklearn.linear_model import LogisticRegression
 
 from repro.advise.models.gp.encoding import Encoder
 from repro.advise.models.gp.kernel import squared_distances
+from repro.advise.models.history import MAX_SIZE_RATIO
 from repro.model import TrainingData
 from repro.tables.instance_types import specifications
 from repro.tables.roles import Role, TargetKind
@@ -42,6 +43,9 @@ MAX_ITERATIONS = 500
 PSEUDO_RUN_WEIGHT = 0.25
 # The factor on the chance of success of a setting at which the job has only failed. It will probably fail again.
 FAILED_BEFORE_FACTOR = 0.1
+OFTEN = 5  # successes at one setting
+# Encoded values that differ by less than this are the same.
+SAME_VALUE = 1e-6
 # The number of settings that are predicted at once. It bounds the memory.
 BATCH_SIZE = 1000
 
@@ -58,8 +62,8 @@ class FailureModel:
 
     def __init__(self, encoder: Encoder, Z: np.ndarray, succeeded: np.ndarray, is_own: np.ndarray) -> None:
         self._encoder = encoder
-        self._failure_counts = Counter(map(tuple, Z[is_own & ~succeeded]))
-        self._success_counts = Counter(map(tuple, Z[is_own & succeeded]))
+        self._own_failures = Z[is_own & ~succeeded]
+        self._own_successes = Z[is_own & succeeded]
         self._has_other_jobs = not is_own.all()
         failures = np.unique(Z[~succeeded], axis=0)
         self._failures = failures[:: 1 + len(failures) // MAX_FAILURE_TERMS]
@@ -74,6 +78,10 @@ class FailureModel:
             regression, log_evidence = _fit_regression(design, succeeded[rows], weights)
             self._regressions.append((terms, regression))
             log_evidences.append(log_evidence)
+        # If each failure was at a setting that has often succeeded, that favours chance over any pattern.
+        successes = self._count_alike(self._own_failures[-MAX_RUNS_PER_KIND:], self._own_successes)
+        if len(successes) and successes.min() >= OFTEN:
+            log_evidences[0] += np.log(successes.min())
         self._weights = special.softmax(log_evidences)
 
     def success_chance(self, Z: np.ndarray) -> np.ndarray:
@@ -83,14 +91,25 @@ class FailureModel:
         batches = np.array_split(Z, 1 + len(Z) // BATCH_SIZE)
         by_kind = np.hstack([self._chances_by_kind(batch) for batch in batches])
         # Unless runs fail at random, a setting's own runs say the most about it. The regression counts as one more.
-        successes = np.array([self._success_counts[tuple(z)] for z in Z])
-        failures = np.array([self._failure_counts[tuple(z)] for z in Z])
+        successes = self._count_alike(Z, self._own_successes)
+        failures = self._count_alike(Z, self._own_failures)
         by_kind[1:] = (by_kind[1:] + successes) / (1 + successes + failures)
         return self._weights @ by_kind * np.where(self.has_only_failed(Z), FAILED_BEFORE_FACTOR, 1)
 
     def has_only_failed(self, Z: np.ndarray) -> np.ndarray:
         """Tell for each row of Z whether the job has been run there, and never with success."""
-        return np.array([z in self._failure_counts and z not in self._success_counts for z in map(tuple, Z)])
+        return (self._count_alike(Z, self._own_failures) > 0) & (
+            self._count_alike(Z, self._own_successes) == 0
+        )
+
+    def _count_alike(self, Z: np.ndarray, runs: np.ndarray) -> np.ndarray:
+        """Count the runs at each setting. A job's input is seldom the same twice, so similar sizes count as one."""
+        if len(runs) == 0 or len(Z) == 0:
+            return np.zeros(len(Z))
+        tolerances = np.full(Z.shape[1], SAME_VALUE)
+        sizes = self._encoder.with_role(Role.SIZE)
+        tolerances[sizes] = np.log(MAX_SIZE_RATIO) / self._encoder.units()[sizes]
+        return KDTree(runs / tolerances).query_ball_point(Z / tolerances, r=1, p=np.inf, return_length=True)
 
     def _chances_by_kind(self, Z: np.ndarray) -> np.ndarray:
         """Each regression's chance of success, with a row for each. The first is that of random failures."""

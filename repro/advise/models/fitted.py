@@ -1,6 +1,7 @@
 """A fitted model: its predictions, their uncertainty, and its error on held-out settings."""
 
 import warnings
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +11,15 @@ import pandas as pd
 from repro import metrics
 from repro.advise.models.adapter import as_model
 from repro.advise.models.assumptions import Assumption, find_assumptions
-from repro.advise.models.config_checks import check_coverage, config_table
+from repro.advise.models.config_checks import as_table, check_coverage, config_table
 from repro.advise.models.conformal import ConformalIntervals
 from repro.advise.models.constant import Constant
 from repro.advise.models.cross_validation import predict_held_out, setting_ids
 from repro.advise.models.effects import mixed_settings, partial_dependence
 from repro.advise.models.failures import Failures
 from repro.advise.models.per_job import PerJob
+from repro.advise.models.recent_runs import Recent
+from repro.advise.models.registry import DEFAULT_MODEL
 from repro.errors import AssumptionWarning, InputError, TooFewRunsWarning
 from repro.model import Model
 from repro.tables.values import rows_by_job
@@ -38,6 +41,9 @@ class Fitted:
         target: the name of the column that it predicts.
         features: the names of the columns that it predicts from.
         estimator: the fitted scikit-learn estimator.
+        name: the model's name.
+        recents: for each job whose dates span days, what its latest runs add. The only job's name is None.
+        own_job: the job that it is about, if the other jobs' runs are only borrowed from.
 
     Example:
         >>> import repro
@@ -64,7 +70,9 @@ class Fitted:
         self.estimator = estimator
         self.target = y.name
         self.features = features
-        self._name = name
+        self.name = name
+        self.recents: dict[Hashable, Recent] = {}
+        self.own_job: str | None = None
         self._X = X
         self._y = y
         self._job = job
@@ -83,8 +91,8 @@ class Fitted:
         Returns:
             The runs of the jobs in it, with all their columns.
         """
-        if self._job is None:
-            return self._runs
+        if self._job is None or self.own_job is not None or self._job not in configs:
+            return self._runs[self._is_own]
         return self._runs[self._runs[self._job].isin(configs[self._job])]
 
     def predict(self, configs: Any) -> np.ndarray:
@@ -92,7 +100,7 @@ class Fitted:
 
         Args:
             configs: a table, a list of dicts or one dict. It has each feature, and the job's column if
-                `fit` was given one.
+                `fit` was given one. If the runs' dates span days, a feature that it lacks has today's value.
 
         Returns:
             One value for each configuration, in the unit of the target.
@@ -123,13 +131,16 @@ class Fitted:
         Raises:
             InputError: if the runs are too few for this level, or if the model has no interval of the mean.
         """
-        _require_level(level)
+        require_level(level)
         if of not in ("run", "mean"):
             raise InputError(f'of must be "run" or "mean", not {of!r}.')
         X = self._checked_configs(configs)
         if of == "mean":
             return self._model.mean_interval(X, level)
-        bounds = self._uncertainty.interval(X, level)
+        bounds = np.array(self._uncertainty.interval(X, level))
+        for rows, recent in self._recents_of(X):
+            if recent.slow_chance > (1 - level) / 2:
+                bounds[rows, 1] *= recent.slow_ratio
         _warn_if_too_wide(bounds)
         if self._y.min() >= 0 and (bounds < 0).any():
             # No run was negative, so the next will not be. A negative prediction keeps the interval around it.
@@ -151,7 +162,13 @@ class Fitted:
             InputError: if the runs are too few to show the uncertainty.
         """
         X = self._checked_configs(configs)
-        return self._uncertainty.chance_below(X, limit)
+        chances = np.array(self._uncertainty.chance_below(X, limit))
+        for rows, recent in self._recents_of(X):
+            chances[rows] = sum(
+                weight * self._uncertainty.chance_below(X.iloc[rows], usual_limit)
+                for usual_limit, weight in recent.limits(limit)
+            )
+        return chances
 
     def success_chance(self, configs: Any) -> np.ndarray:
         """Compute the chance that one new run does not fail.
@@ -164,7 +181,15 @@ class Fitted:
             about failures.
         """
         X = self._checked_configs(configs)
-        return np.ones(len(X)) if self._failures is None else self._failures.success_chance(X)
+        chances = self._success_by_setting(X)
+        for rows, recent in self._recents_of(X):
+            if recent.failure_chance is not None:
+                # The latest runs give the chance on today's cluster, and all the runs how the others differ from it.
+                today = X.iloc[rows[:1]].assign(**recent.history.today)[list(X)]
+                level = 1 - recent.failure_chance
+                scaled = chances[rows] * level / self._success_by_setting(today)
+                chances[rows] = np.minimum(scaled, np.maximum(chances[rows], level))
+        return chances
 
     def only_failed(self, configs: Any) -> np.ndarray:
         """Tell where the job has been run, and never with success.
@@ -197,6 +222,17 @@ class Fitted:
         names = np.array([str(name) for name in self.features])
         return [", ".join(names[row]) for row in is_assumed.to_numpy()]
 
+    def ignored(self) -> list[str]:
+        """Name the features whose effect the model has no way to know.
+
+        Returns:
+            Those that its form has no place for, or that never varied. The default model has none.
+        """
+        if self.name == DEFAULT_MODEL:
+            return []
+        constant = [name for name in self.features if self._X[name].nunique() == 1]
+        return list(dict.fromkeys([*self._model.ignored_features(self.features), *constant]))
+
     def effects(self) -> pd.DataFrame:
         """Tell which features matter, and by how much, within the values that were run.
 
@@ -213,7 +249,7 @@ class Fitted:
             raise InputError(f"Effects are in percent, so {self.target} must be above 0 in every run.")
         # A model of the target itself, such as the quadratic, can predict 0 or less.
         floor = self._y.min() / 2
-        runs = self._X[self._input_columns]
+        runs = self._X.loc[self._is_own, self._input_columns]
         bounds = self._uncertainty.interval(mixed_settings(runs, self.features, self._seed), ONE_SD_LEVEL)
         low, high = bounds.clip(min=floor).T
         noise = float(np.median(np.log(high / low))) / 2
@@ -233,7 +269,7 @@ class Fitted:
         Raises:
             InputError: if the model has no coefficients, or if the runs are too few.
         """
-        _require_level(level)
+        require_level(level)
         return self._model.coefficients(level)
 
     def cross_validate(self) -> pd.DataFrame:
@@ -248,7 +284,9 @@ class Fitted:
         """
         baseline = Constant() if self._job is None else PerJob(Constant(), self._job)
         predictions = pd.DataFrame({"model": self._held_out, "mean": self._predict_held_out(baseline)})
-        predictions = predictions.dropna()
+        predictions = predictions[self._is_own].dropna()
+        if predictions.empty:
+            raise InputError("Cross-validation needs at least 2 distinct settings.")
         actual = self._y[predictions.index]
         scores = {}
         for name, metric in METRICS.items():
@@ -265,7 +303,8 @@ class Fitted:
         Raises:
             InputError: if there are too few settings.
         """
-        return pd.DataFrame({"setting": self._settings, "actual": self._y, "predicted": self._held_out})
+        table = pd.DataFrame({"setting": self._settings, "actual": self._y, "predicted": self._held_out})
+        return table[self._is_own]
 
     def summary(self) -> str:
         """Describe the model.
@@ -282,11 +321,41 @@ class Fitted:
         return f"{self!r}\n{errors}"
 
     def __repr__(self) -> str:
-        heading = f"{self._name} model from {len(self._y)} runs at {self._settings.nunique()} settings"
+        settings = self._settings[self._is_own]
+        heading = f"{self.name} model from {len(settings)} runs at {settings.nunique()} settings"
+        if self.own_job is not None:
+            heading += f", and {len(self._y) - len(settings)} runs of other jobs"
         formula = self._model.formula()
-        if formula is None:
-            return f"{heading}\n{self.target} from {', '.join(map(str, self._input_columns))}"
-        return f"{heading}\n{self.target} = {formula}"
+        law = f"from {', '.join(map(str, self._input_columns))}" if formula is None else f"= {formula}"
+        return "\n".join([heading, f"{self.target} {law}", *self.notes()])
+
+    def notes(self) -> list[str]:
+        """Say what was done to the runs.
+
+        Returns:
+            A sentence for each job whose earlier runs are scaled to its speed today.
+        """
+        return [
+            f"For the same input and cluster, {job or 'the job'} now takes {recent.speed_ratio:.2f} times as long as "
+            "at first, so the earlier runs are scaled to its speed today."
+            for job, recent in self.recents.items()
+            if recent.speed_ratio != 1
+        ]
+
+    @property
+    def _is_own(self) -> np.ndarray:
+        if self.own_job is None:
+            return np.full(len(self._X), True)
+        return (self._X[self._job] == self.own_job).to_numpy()
+
+    def _recents_of(self, X: pd.DataFrame) -> Iterator[tuple[np.ndarray, Recent]]:
+        """The positions of each job's configurations, with its latest runs."""
+        for job, rows in rows_by_job(X, self._job).items():
+            if job in self.recents:
+                yield rows, self.recents[job]
+
+    def _success_by_setting(self, X: pd.DataFrame) -> np.ndarray:
+        return np.ones(len(X)) if self._failures is None else self._failures.success_chance(X)
 
     @property
     def _model(self) -> Model:
@@ -312,14 +381,19 @@ class Fitted:
         runs = self._X[self.features]
         runs_of_job = rows_by_job(self._X, self._job)
         for job, rows in rows_by_job(X, self._job).items():
-            is_own = np.isin(np.arange(len(runs)), runs_of_job[job])
-            is_borrowed = ~is_own & self._model.borrows_from_other_jobs
-            for assumption in find_assumptions(X[self.features].iloc[rows], runs[is_own], runs[is_borrowed]):
+            own_runs = runs.iloc[runs_of_job[job]]
+            for assumption in find_assumptions(X[self.features].iloc[rows], own_runs):
                 found.append((rows[assumption.applies], assumption))
         return found
 
     def _checked_configs(self, configs: Any) -> pd.DataFrame:
-        table = config_table(configs, self._X, self.features, self._job)
+        table = as_table(configs)
+        if self.own_job is not None and self._job is not None:
+            table = table.assign(**{self._job: self.own_job})
+        if self.own_job in self.recents and not set(self.features).isdisjoint(table):
+            today = self.recents[self.own_job].history.today
+            table = table.assign(**{name: value for name, value in today.items() if name not in table})
+        table = config_table(table, self._X, self.features, self._job)
         check_coverage(table, self._X, self._model, self.features, self._job)
         return table
 
@@ -341,6 +415,7 @@ def _warn_if_too_wide(bounds: np.ndarray) -> None:
         )
 
 
-def _require_level(level: float) -> None:
+def require_level(level: float) -> None:
+    """Refuse the level of an interval unless it is a probability."""
     if not 0 < level < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.9, not {level}.")

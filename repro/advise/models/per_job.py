@@ -58,6 +58,9 @@ class PerJob(Model):
     def has_relative_errors(self) -> bool:
         return all(as_model(estimator).has_relative_errors() for estimator in self.models_.values())
 
+    def ignored_features(self, features: list[str]) -> list[str]:
+        return as_model(self.estimator).ignored_features(features)
+
     def source_job(self, job: Hashable) -> Hashable:
         return job
 

@@ -1,4 +1,4 @@
-"""The models that a user can ask for by name. To add one, see `Model` in base.py."""
+"""The models that a user can ask for by name. To add one, see `Model` in repro/model.py."""
 
 from repro.advise.models.constant import Constant
 from repro.advise.models.ernest import Ernest

@@ -238,6 +238,7 @@ class Tracker:
         if len(starts) == 0:
             return None
         errors = (fit.residuals / fit.scale).clip(-MAX_ERROR, MAX_ERROR)
+        errors -= errors.mean()  # a robust fit leaves the runs of a new level all on one side
         runs_after = len(errors) - starts
         scores = np.abs(_sums_to_end(errors)[starts]) / np.sqrt(runs_after * starts / len(errors))
         if scores.max() < MIN_SCORE:

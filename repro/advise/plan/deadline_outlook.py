@@ -13,17 +13,17 @@ import pandas as pd
 from scipy import stats
 
 from repro.advise.models.fitting import fit
+from repro.advise.models.history import History, features_with
 from repro.advise.models.run_series import (
     DAYS_PER_WEEK,
     DAYS_PER_YEAR,
     DRIFT,
     WEEKDAYS,
     run_series,
-    without_zero_sizes,
 )
 from repro.advise.models.tracking import Tracker
 from repro.advise.models.window_regression import NOISE_DOF, Regression
-from repro.advise.plan.dated_runs import DatedRuns
+from repro.advise.plan.question import succeeded_runs
 from repro.advise.plan.recommendation import recommend
 from repro.errors import ReproWarning
 from repro.tables.columns import PRICE
@@ -37,14 +37,13 @@ MAX_HORIZON_DAYS = 730
 DRAWS = 400  # of each kind of growth
 GROWTH_SD = 0.1  # the relative amount by which future growth may differ from that so far
 MIN_GROWTH_CHANCE = 0.99  # growth is clear if the time grows in this share of the futures
-RANGE_QUANTILES = (0.05, 0.5, 0.95)
+RANGE_QUANTILES = (0.05, 0.95)
 CONFIDENCE = 0.9  # a cluster will do if this share of its runs meet the deadline
 MAX_WEEKDAY_P_VALUE = 0.01  # with a weaker weekly pattern, no day is taken for the slowest
 MAX_EXPONENT = 1.1  # of the size, unless the runs show more: a sort takes about that
 GROWTH_DAYS = 30  # growth is stated for a month
 MAX_NODES_FACTOR = 8
 MAX_CANDIDATES = 100
-MAX_FITTED_RUNS = 60  # more would make the default model slower, and hardly better
 CLUSTER_LASTS_DAYS = 30  # the cluster is sized for this long after the expected date
 
 
@@ -59,7 +58,7 @@ class Cluster:
         count: the value of that column.
         today: its value in the last run.
         date: the day that it is sized for.
-        setting: the features that it is predicted from, with their values on that day.
+        setting: the size of the input on that day.
         predicted_s: the time of a typical run.
         chance: that a run meets the deadline.
         will_do: False if no candidate would do. This is then the likeliest one.
@@ -79,7 +78,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Outlook:
-    """The result of `deadline_outlook`. A date is None if it is beyond the horizon, or if there is no growth.
+    """The result of `Forecast.outlook`. A date is None if it is beyond the horizon, or if there is no growth.
 
     Attributes:
         weekday: the name of the slowest day of the week, which the rest is about. None if no day stands out.
@@ -110,77 +109,138 @@ class Outlook:
     cluster: Cluster | None = None
 
 
-def is_long_enough(history: DatedRuns) -> bool:
-    """Tell whether a history has the dates, the runs and the days that a forecast needs."""
-    days = history.tracker.series.days[history.tracker.rows]
-    return history.dates is not None and len(days) >= MIN_RUNS and round(days[-1] - days[0]) >= MIN_DAYS
-
-
-def deadline_outlook(history: DatedRuns, deadline_s: float) -> Outlook:
-    """Forecast when a job will miss a deadline.
+class Forecast:
+    """The futures of a job on today's cluster, from the day of its last succeeded run.
 
     Args:
         history: one for which `is_long_enough` holds.
-        deadline_s: the longest that the job may take.
-
-    Returns:
-        The forecast, which starts on the day of the last succeeded run.
     """
-    tracker = history.tracker
-    assert tracker.fit is not None and history.dates is not None
-    days = tracker.series.days[tracker.rows]
-    ahead = np.arange(min(round(HORIZON_FACTOR * (days[-1] - days[0])), MAX_HORIZON_DAYS) + 1)
-    today = history.dates.iloc[tracker.rows[-1]].normalize()
-    weekdays = tracker.series.weekdays[tracker.rows]
-    slowest = _slowest_weekday(tracker)
-    weekday_name = None
-    mix = np.bincount(weekdays, minlength=DAYS_PER_WEEK) / len(weekdays)
-    if slowest is not None:
-        weekday_name = history.dates.iloc[tracker.rows[weekdays == slowest]].dt.day_name().mode()[0]
-        mix = np.eye(DAYS_PER_WEEK)[slowest]
-    futures = _draw_futures(tracker, mix, ahead)
 
-    typical = np.median(futures.log_s, axis=0)
-    log_deadline = np.log(deadline_s)
-    noise = np.hypot(tracker.fit.scale, futures.size_noise)
-    margin = noise * stats.t.ppf(CONFIDENCE, NOISE_DOF)
-    outlook = Outlook(
-        weekday=weekday_name,
-        typical_s=float(np.exp(typical[0])),
-        miss_chance=float(stats.t.sf((log_deadline - futures.log_s[:, 0]) / noise, NOISE_DOF).mean()),
-        horizon=today + pd.Timedelta(days=int(ahead[-1])),
-        grows=bool((futures.log_s[:, -1] > futures.log_s[:, 0]).mean() >= MIN_GROWTH_CHANCE),
-        monthly_growth=_monthly_growth(typical),
-        monthly_input_growth=None if futures.log_size is None else _monthly_growth(futures.log_size),
-    )
+    def __init__(self, history: History) -> None:
+        tracker = history.tracker
+        assert tracker.fit is not None and history.dates is not None
+        self._history = history
+        days = tracker.series.days[tracker.rows]
+        self._ahead = np.arange(min(round(HORIZON_FACTOR * (days[-1] - days[0])), MAX_HORIZON_DAYS) + 1)
+        self._today = history.dates.iloc[tracker.rows[-1]].normalize()
+        weekdays = tracker.series.weekdays[tracker.rows]
+        slowest = _slowest_weekday(tracker)
+        self._weekday = None
+        mix = np.bincount(weekdays, minlength=DAYS_PER_WEEK) / len(weekdays)
+        if slowest is not None:
+            self._weekday = history.dates.iloc[tracker.rows[weekdays == slowest]].dt.day_name().mode()[0]
+            mix = np.eye(DAYS_PER_WEEK)[slowest]
+        self._futures = _draw_futures(history, mix, self._ahead)
+        log_s = self._futures.log_s
+        self._typical = np.median(log_s, axis=0)
+        self._noise = np.hypot(tracker.fit.scale, self._futures.size_noise)
+        self._grows = bool((log_s[:, GROWTH_DAYS] > log_s[:, 0]).mean() >= MIN_GROWTH_CHANCE)
 
-    def date_of(day: float) -> pd.Timestamp | None:
-        return today + pd.Timedelta(days=day) if day <= ahead[-1] else None
+    def misses_on(
+        self, deadline_s: float, slowdown: float = 1, sensitivity: float = 1
+    ) -> pd.Timestamp | None:
+        """Tell from when a typical run misses a deadline. That is today if it does already.
 
-    sized_for = 0 if outlook.miss_chance > 1 - CONFIDENCE else None
-    if outlook.grows:
-        miss_days = _first_days_over(futures.log_s, log_deadline)
-        earliest, expected, latest = np.quantile(miss_days, RANGE_QUANTILES, method="nearest")
-        at_risk = np.quantile(_first_days_over(futures.log_s, log_deadline - margin), 0.5, method="nearest")
-        outlook = replace(
-            outlook,
-            at_risk=date_of(at_risk),
-            earliest=date_of(earliest),
-            expected=date_of(expected),
-            latest=date_of(latest),
+        Args:
+            deadline_s: the longest that the job may take.
+            slowdown: the time on some cluster over that on today's.
+            sensitivity: how much a larger input slows that cluster, over how much it slows today's.
+        """
+        log_s = self._typical + np.log(slowdown) + (sensitivity - 1) * self._futures.by_size
+        (day,) = _first_days_over(log_s[None], np.log(deadline_s))
+        return self._date_of(day) if self._grows or day == 0 else None
+
+    def outlook(self, deadline_s: float) -> Outlook:
+        """Forecast when the job will miss a deadline, and find the cluster that would then do."""
+        futures = self._futures
+        log_deadline = np.log(deadline_s)
+        margin = self._noise * stats.t.ppf(CONFIDENCE, NOISE_DOF)
+        outlook = Outlook(
+            weekday=self._weekday,
+            typical_s=float(np.exp(self._typical[0])),
+            miss_chance=float(
+                stats.t.sf((log_deadline - futures.log_s[:, 0]) / self._noise, NOISE_DOF).mean()
+            ),
+            horizon=self._today + pd.Timedelta(days=int(self._ahead[-1])),
+            grows=self._grows,
+            monthly_growth=_monthly_growth(self._typical),
+            monthly_input_growth=None if futures.log_size is None else _monthly_growth(futures.log_size),
         )
-        if outlook.expected is not None or sized_for is not None:
-            sized_for = int(min(expected + CLUSTER_LASTS_DAYS, ahead[-1]))
-    if sized_for is None:
-        return outlook
-    date = today + pd.Timedelta(days=sized_for)
-    return replace(outlook, cluster=_cluster(history, futures, sized_for, date, deadline_s, margin))
+        sized_for = 0 if outlook.miss_chance > 1 - CONFIDENCE else None
+        if self._grows:
+            miss_days = _first_days_over(futures.log_s, log_deadline)
+            earliest, latest = map(self._date_of, np.quantile(miss_days, RANGE_QUANTILES, method="nearest"))
+            expected = self.misses_on(deadline_s)
+            at_risk = self.misses_on(deadline_s / np.exp(margin))
+            outlook = replace(outlook, at_risk=at_risk, earliest=earliest, expected=expected, latest=latest)
+            if expected is not None or sized_for is not None:
+                days = ((expected or outlook.horizon) - self._today).days
+                sized_for = int(min(days + CLUSTER_LASTS_DAYS, self._ahead[-1]))
+        if sized_for is None:
+            return outlook
+        return replace(outlook, cluster=self._cluster(sized_for, deadline_s, margin))
+
+    def _date_of(self, day: float) -> pd.Timestamp | None:
+        return self._today + pd.Timedelta(days=day) if day <= self._ahead[-1] else None
+
+    def _cluster(self, day: int, deadline_s: float, margin: float) -> Cluster | None:
+        """Ask `recommend` for the fewest nodes of today's type that meet the deadline on a day ahead.
+
+        `margin` is the logarithm of the factor that CONFIDENCE of the runs stay within, over the typical one.
+        """
+        history = self._history
+        features = [name for name in history.features if name in history.today]
+        counters = [
+            name for role in (Role.NODES, Role.CORES) for name in features_with(history.runs, features, role)
+        ]
+        if not counters or history.today[counters[0]] < 1:
+            return None
+        counter = counters[0]
+        today = history.today[counter]
+        counts = np.unique(np.geomspace(today, MAX_NODES_FACTOR * today, MAX_CANDIDATES).round().astype(int))
+        candidates = pd.DataFrame(history.today, range(len(counts))).assign(
+            **{counter: counts, PRICE: counts}
+        )
+        log_size = self._futures.log_size
+        if log_size is not None:
+            candidates[history.sizes] *= np.exp(log_size[day] - log_size[0])
+        with warnings.catch_warnings(
+            action="ignore", category=ReproWarning
+        ):  # the result says what is assumed
+            fitted = fit(succeeded_runs(history.runs), "runtime_s", features, nodes=counter)
+            # What the input does not explain, such as a drift, slows every cluster by the same factor.
+            growth = np.exp(self._typical[day]) / fitted.predict(candidates[:1])[0]
+            ranked = recommend(fitted, candidates, deadline_s=deadline_s / growth, confidence=CONFIDENCE)
+        enough = ranked[ranked["meets_deadline"].astype(bool)]
+        if enough.empty:
+            enough = ranked[growth * ranked["predicted_s"] * np.exp(margin) <= deadline_s]
+        best = (enough.sort_values(counter) if len(enough) else ranked).iloc[0]
+        return Cluster(
+            feature=counter,
+            count=int(best[counter]),
+            today=today,
+            date=self._today + pd.Timedelta(days=day),
+            setting=best[history.sizes],
+            predicted_s=growth * best["predicted_s"],
+            chance=best["deadline_chance"],
+            will_do=len(enough) > 0,
+            is_assumed=not history.runs[counter].min() <= best[counter] <= history.runs[counter].max(),
+        )
+
+
+def is_long_enough(history: History) -> bool:
+    """Tell whether a history has the dates, the runs and the days that a forecast needs."""
+    if not history.spans_days:
+        return False
+    days = history.tracker.series.days[history.tracker.rows]
+    return len(days) >= MIN_RUNS and round(days[-1] - days[0]) >= MIN_DAYS
 
 
 @dataclass(frozen=True)
 class _Futures:
     log_s: np.ndarray  # the typical time, for each future and each day ahead
     log_size: np.ndarray | None  # the median over the futures of the term of the size, for each day ahead
+    by_size: np.ndarray | float  # what the growth of that size adds to the time
     size_noise: float  # what the scatter of the input adds to the scale of the time
 
 
@@ -208,8 +268,14 @@ def _size_trackers(tracker: Tracker, size_term: int) -> list[Tracker]:
     return trackers
 
 
-def _draw_futures(tracker: Tracker, mix: np.ndarray, ahead: np.ndarray) -> _Futures:
+def _draw_futures(history: History, mix: np.ndarray, ahead: np.ndarray) -> _Futures:
     """Draw the futures of an average day. `mix` is the share of each weekday in that average."""
+    tracker = history.tracker
+    assert tracker.fit is not None
+    # The paths go on from the last run, which may have been a trial of another cluster.
+    cluster_terms = tracker.series.terms_of([name for name in history.features if name not in history.sizes])
+    last_cluster, todays_cluster = tracker.series.X[[tracker.rows[-1], history.todays_run]][:, cluster_terms]
+    to_todays = (todays_cluster - last_cluster) @ tracker.fit.coefficients[cluster_terms]
     rng = np.random.default_rng(0)
     size_term = tracker.series.size_term
     sizes = [] if size_term is None else _size_trackers(tracker, size_term)
@@ -227,12 +293,14 @@ def _draw_futures(tracker: Tracker, mix: np.ndarray, ahead: np.ndarray) -> _Futu
                 exponent = (exponent_now + curvature * growth).clip(0, np.maximum(exponent_now, MAX_EXPONENT))
                 log_s = log_s + exponent * growth
                 size_paths.append(log_size)
-            times.append(log_s)
+            times.append(log_s + to_todays)
     if not sizes:
-        return _Futures(np.vstack(times), None, 0.0)
+        return _Futures(np.vstack(times), None, 0.0, 0.0)
     assert sizes[0].fit is not None
-    size_noise = sizes[0].fit.scale * max(float(np.median(exponent_now)), 0)
-    return _Futures(np.vstack(times), np.median(np.vstack(size_paths), axis=0), size_noise)
+    typical_exponent = max(float(np.median(exponent_now)), 0)
+    log_size = np.median(np.vstack(size_paths), axis=0)
+    by_size = typical_exponent * (log_size - log_size[0])
+    return _Futures(np.vstack(times), log_size, by_size, typical_exponent * sizes[0].fit.scale)
 
 
 def _draw_paths(
@@ -282,63 +350,3 @@ def _first_days_over(log_s: np.ndarray, limit: float) -> np.ndarray:
     """For each future, the first day over the limit, or infinity."""
     is_over = log_s > limit
     return np.where(is_over.any(axis=1), is_over.argmax(axis=1), np.inf)
-
-
-def _cluster(
-    history: DatedRuns, futures: _Futures, day: int, date: pd.Timestamp, deadline_s: float, margin: float
-) -> Cluster | None:
-    """Ask `recommend` for the fewest nodes of today's type that meet the deadline on a day ahead.
-
-    `margin` is the logarithm of the factor that CONFIDENCE of the runs stay within, over the typical one.
-    """
-    count = history.feature_with(Role.NODES) or history.feature_with(Role.CORES)
-    size = None if futures.log_size is None else history.feature_with(Role.SIZE)
-    if count is None:
-        return None
-    tracker = history.tracker
-    assert tracker.fit is not None
-    features = [name for name in (size, count) if name]
-    known = without_zero_sizes(history.runs[features], history.roles).astype(float).ffill().bfill()
-    setting = known.iloc[tracker.rows[-1]].copy()
-    today = setting[count]
-    if today < 1:
-        return None
-
-    # The runs are restated as if they had been made on that day, with their own input and nodes.
-    terms = tracker.terms(tracker.rows)
-    own_terms = tracker.series.terms_of(features)
-    own_effect = terms[:, own_terms] @ tracker.fit.coefficients[own_terms]
-    target_terms = terms[-1].copy()
-    if size and futures.log_size is not None:
-        size_term = tracker.series.size_term
-        assert size_term is not None
-        setting[size] = known[size].iloc[tracker.rows[-1]] * np.exp(
-            futures.log_size[day] - target_terms[size_term]
-        )
-        target_terms[size_term : size_term + 2] = futures.log_size[day], futures.log_size[day] ** 2
-    target_effect = target_terms[own_terms] @ tracker.fit.coefficients[own_terms]
-    log_s = np.median(futures.log_s[:, day]) + own_effect - target_effect + tracker.fit.residuals
-    runs = known.iloc[tracker.rows].assign(runtime_s=np.exp(log_s))
-    by_count = runs.groupby(count)
-    runs = by_count.tail(max(MAX_FITTED_RUNS // by_count.ngroups, 1))
-
-    counts = np.unique(np.geomspace(today, MAX_NODES_FACTOR * today, MAX_CANDIDATES).round().astype(int))
-    candidates = pd.DataFrame([setting] * len(counts)).assign(**{count: counts, PRICE: counts})
-    with warnings.catch_warnings(action="ignore", category=ReproWarning):  # the result says what is assumed
-        fitted = fit(runs, "runtime_s", features, nodes=count)
-        ranked = recommend(fitted, candidates, deadline_s=deadline_s, confidence=CONFIDENCE)
-    enough = ranked[ranked["meets_deadline"].astype(bool)]
-    if enough.empty:
-        enough = ranked[ranked["predicted_s"] * np.exp(margin) <= deadline_s]
-    best = (enough.sort_values(count) if len(enough) else ranked).iloc[0]
-    return Cluster(
-        feature=count,
-        count=int(best[count]),
-        today=today,
-        date=date,
-        setting=best[features],
-        predicted_s=best["predicted_s"],
-        chance=best["deadline_chance"],
-        will_do=len(enough) > 0,
-        is_assumed=not runs[count].min() <= best[count] <= runs[count].max(),
-    )

@@ -10,16 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from repro.advise.plan.question import Question
+from repro.advise.models.history import History
 from repro.cost import require_amount
-from repro.errors import AssumptionWarning, InputError, choices
-from repro.tables.columns import PRICE, match_name
+from repro.errors import AssumptionWarning, InputError, choices, option
+from repro.tables.columns import PRICE
 from repro.tables.instance_types import built_in_instance_types, type_keys
 from repro.tables.meanings import column_of_machine_count, column_with
 from repro.tables.roles import Role
 from repro.tables.values import feature_table, numbers
 
 BUILT_IN_SOURCE = "the built-in list (EC2 on demand, Linux, us-east-1, 20 July 2026)"
+PRICE_DECIMALS = 6  # prices that differ by less are the same
 
 USUAL_EMR_FEE_SHARE = 0.25  # of EC2's price. It is right for m5.xlarge, and too high for the largest sizes.
 EMR_PRIMARY_NODES = 1  # an EMR cluster has this many nodes besides its core nodes
@@ -100,19 +101,6 @@ class PriceList:
         return usd_per_hour[keys].to_numpy()
 
 
-@dataclass(frozen=True)
-class PricedCandidates:
-    """Candidates with their prices.
-
-    Attributes:
-        table: the candidates, with the column `cluster_usd_per_hour`.
-        source: the words that say in output where the prices came from.
-    """
-
-    table: pd.DataFrame
-    source: str
-
-
 def built_in_prices() -> PriceList:
     """Read the price list that comes with the package.
 
@@ -175,71 +163,61 @@ def cluster_prices(candidates: pd.DataFrame, *, above_zero: bool = False) -> np.
     return usd_per_hour
 
 
-def recorded_prices(question: Question, candidates: pd.DataFrame) -> PricedCandidates | None:
-    """Price the candidates from a column `cluster_usd_per_hour`: their own, or else that of the runs.
+def recorded_prices(runs: pd.DataFrame, candidates: pd.DataFrame) -> pd.Series | None:
+    """Price the candidates as the runs were priced, in their column `cluster_usd_per_hour`.
 
-    The runs' prices are used only if each candidate's cluster was run, and always at the same price.
-
-    Args:
-        question: gives the features and the runs.
-        candidates: has the features.
+    A cluster that never ran gets the price of a node of its type, if all the runs agree on that.
 
     Returns:
-        The priced candidates, or None if neither table gives a price for all of them.
+        Each candidate's price, or None if one has none or was run at different prices.
     """
-    if PRICE in candidates:
-        return PricedCandidates(candidates, f"the candidates' own {PRICE}")
-    if PRICE not in question.runs:
+    if PRICE not in runs:
         return None
-    cluster = [column_with(question.runs, role) for role in (Role.NODES, Role.MACHINE)]
-    keys = [name for name in question.features if name in cluster]
+    counter = column_with(runs, Role.NODES)
+    keys = [name for name in (counter, column_with(runs, Role.MACHINE)) if name and name in candidates]
+    paid = _only_prices(runs, runs[PRICE], candidates, keys or [name for name in candidates if name in runs])
+    if counter in keys:
+        node_prices = _only_prices(
+            runs, (runs[PRICE] / runs[counter]).round(PRICE_DECIMALS), candidates, keys[1:]
+        )
+        paid = paid.fillna(node_prices * candidates[counter])
+    return None if paid.isna().any() else paid
+
+
+def _only_prices(
+    runs: pd.DataFrame, prices: pd.Series, candidates: pd.DataFrame, keys: list[str]
+) -> pd.Series:
+    """The one price of the runs that agree with each candidate in some columns, or NaN."""
     if not keys:
-        keys = question.features
-    price_ranges = question.runs.dropna(subset=PRICE).groupby(keys)[PRICE].agg(["min", "max"])
-    paid = candidates[keys].join(price_ranges, on=keys)
-    if not (paid["min"] == paid["max"]).all():  # both are NaN, and so unequal, for a cluster that never ran
-        return None
-    return PricedCandidates(candidates.assign(**{PRICE: paid["min"]}), f"the runs' own {PRICE}")
+        return pd.Series(prices.min() if prices.nunique() == 1 else np.nan, candidates.index)
+    ranges = runs[keys].assign(**{PRICE: prices}).groupby(keys)[PRICE].agg(["min", "max"])
+    paid = candidates[keys].join(ranges, on=keys)
+    return paid["min"].where(paid["min"] == paid["max"])
 
 
-def clusters_of(
-    question: Question, candidates: pd.DataFrame, nodes_column: str | None, *, needs_instance_type: bool
-) -> pd.DataFrame:
-    """Give each candidate the columns that `add_prices` needs.
+def clusters_of(runs: pd.DataFrame, candidates: pd.DataFrame, *, needs_instance_type: bool) -> pd.DataFrame:
+    """Give each candidate the columns `nodes` and `instance_type`, which `add_prices` needs.
 
-    A column that never varied in the job's runs is not a feature, so the candidates lack it. Its one value is
-    taken from the runs.
-
-    Args:
-        question: gives the job's runs.
-        candidates: has the features.
-        nodes_column: the feature that counts the nodes, if it is not called `nodes`.
-        needs_instance_type: whether the prices depend on the instance type.
-
-    Returns:
-        A copy of the candidates with `nodes`, and with `instance_type` if that is known.
+    Where the candidates lack one, it is today's in the job's runs.
 
     Raises:
         InputError: the number of nodes is unknown, or the instance type is needed and unknown.
     """
     clusters = candidates.copy()
-    own_runs = question.own
-    if nodes_column:
-        nodes_column = match_name(nodes_column, dict.fromkeys([*clusters.columns, *own_runs.columns]))
-    sources = {
-        "nodes": nodes_column or column_of_machine_count(question.runs),
-        "instance_type": column_with(question.runs, Role.MACHINE),
-    }
+    sources = {"nodes": column_of_machine_count(runs), "instance_type": column_with(runs, Role.MACHINE)}
+    today = History.of(runs, [source for source in sources.values() if source]).today
     for standard, source in sources.items():
         if source in clusters:
             clusters[standard] = clusters[source]
-        elif source and standard not in clusters and own_runs[source].nunique() == 1:
-            clusters[standard] = own_runs[source].dropna().iloc[0]
+        elif source is not None and source in today and standard not in clusters:
+            clusters[standard] = today[source]
             if standard == "nodes":
-                _warn_if_size_is_free(candidates, clusters["nodes"].iloc[0])
+                _warn_if_size_is_free(candidates, today[source])
     if "nodes" not in clusters:
         raise InputError(
-            f"To price a cluster, name the feature that counts its nodes with --nodes, or add a column {PRICE}."
+            f"To price a cluster, name the feature that counts its nodes with "
+            f"{option('nodes', column_with(runs, Role.NODES) or '')}, "
+            f"or add a column {PRICE}."
         )
     if needs_instance_type and "instance_type" not in clusters:
         raise InputError("The runs have no instance_type to look up, so give the price of one node.")
@@ -251,8 +229,8 @@ def _warn_if_size_is_free(candidates: pd.DataFrame, nodes: float) -> None:
     for name in ("executors", "cores"):
         if name in candidates and candidates[name].nunique() > 1:
             warnings.warn(
-                f"Every run had {nodes:g} as its number of nodes, so each candidate is priced as that many, and more "
-                f"{name} cost nothing. If the price is for each of the {name}, give --nodes {name}.",
+                f"The job runs on {nodes:g} as its number of nodes, so each candidate is priced as that many, and more "
+                f"{name} cost nothing. If the price is for each of the {name}, give {option('nodes', name)}.",
                 AssumptionWarning,
                 stacklevel=3,
             )

@@ -5,8 +5,12 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from repro.advise.models.fitted import Fitted, is_too_wide
+from repro.advise.models.fitted import Fitted, is_too_wide, require_level
+from repro.advise.models.registry import DEFAULT_MODEL
+from repro.advise.models.replay.replayed import Replayed
 from repro.advise.plan.prices import cluster_prices, warn_if_peak_is_priced
+from repro.advise.plan.question import Deadline, deadline_in_seconds
+from repro.advise.words import duration_text, value_text
 from repro.cost import job_cost, require_amount, require_billing
 from repro.errors import (
     AssumptionWarning,
@@ -18,6 +22,8 @@ from repro.errors import (
     choices,
 )
 from repro.tables.columns import PRICE
+from repro.tables.meanings import column_with
+from repro.tables.roles import Role
 from repro.tables.values import refuse_clash
 
 # For each goal, the column to sort by and the column that breaks a tie.
@@ -39,6 +45,8 @@ MIN_MEANINGFUL_CHANCE = 0.01
 # The share is relative, so that a job that fails at random is still ranked by its cost.
 RELIABLE_SHARE = 0.9
 MIN_SUCCESS_CHANCE = 0.5  # below it, no candidate is called recommended
+GUESS_WIDTH = 2  # the ratio of an interval's bounds from which a chance is a guess
+GUESS_SHARE = 0.8  # of the best guess. Such a chance is as good
 MAX_EXPLAINED = 10  # the assumptions are named for this many of the best candidates that have any
 TIE_DECIMALS = 9  # values that differ only by floating-point error are a tie
 
@@ -48,7 +56,7 @@ def recommend(
     candidates: pd.DataFrame,
     *,
     goal: str = "cheapest",
-    deadline_s: float | None = None,
+    deadline_s: Deadline = None,
     billing: str = "second",
     confidence: float | None = 0.9,
     startup_s: float = 0,
@@ -63,7 +71,7 @@ def recommend(
         fitted: a model of `runtime_s`.
         candidates: has the model's features, and `cluster_usd_per_hour` unless the goal is "fastest".
         goal: "cheapest" or "fastest". A tie in cost goes to the faster, and a tie in time to the cheaper.
-        deadline_s: the longest that the job may take, in seconds.
+        deadline_s: the longest that the job may take: seconds, a time such as "1h", or a column of the runs.
         billing: "second", with a minimum of 60 s, or "hour", for each hour that is started.
         confidence: the chance of meeting the deadline that a candidate needs. With None, the prediction
             alone decides, and no interval is computed.
@@ -76,8 +84,8 @@ def recommend(
         miss. What cannot be computed is blank.
 
     Raises:
-        InputError: an argument is out of range, a price is missing, or the model is not of `runtime_s` or
-            predicts a time of 0 or less.
+        InputError: an argument is out of range, a price is missing, or the model is not of `runtime_s`, ignores what
+            the candidates differ in, or predicts a time of 0 or less.
 
     Example:
         fitted = repro.fit(runs, "runtime_s", ["nodes"])
@@ -90,26 +98,28 @@ def recommend(
         raise InputError(f'There is no goal "{goal}". {choices(goal, SORT_COLUMNS)}')
     if fitted.target != "runtime_s":
         raise InputError(f"recommend needs a model of runtime_s, and this one predicts {fitted.target}.")
-    if deadline_s is not None:
-        require_amount("The deadline", deadline_s, above_zero=True)
     require_billing(billing)
     require_amount("The time to start", startup_s)
     refuse_clash(fitted.features, ADDED_COLUMNS)
 
-    table = pd.DataFrame(candidates).copy()
+    table = _rankable(fitted, pd.DataFrame(candidates)).copy()
     # The assumptions are named after the ranking, so that they are about the best candidates.
     with warnings.catch_warnings(action="ignore", category=AssumptionWarning):
         table["predicted_s"] = fitted.predict(table)
     _require_positive_times(table["predicted_s"])
+    deadline_s = deadline_in_seconds(deadline_s, fitted.runs_of(table))
 
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):  # predict has given them
-        uncertainty = {} if confidence is None else _uncertainty_columns(fitted, table, deadline_s)
+        table[["low_s", "high_s", "deadline_chance"]] = np.nan
+        if confidence is not None:
+            table[["low_s", "high_s"]] = _printable_interval(fitted, table, INTERVAL_LEVEL).clip(min=0)
         success_chance = fitted.success_chance(table)
+        if deadline_s is not None and (
+            table["high_s"].notna().any() or (confidence and fitted.name == DEFAULT_MODEL)
+        ):
+            table["deadline_chance"] = success_chance * fitted.chance_below(table, deadline_s)
         only_failed = fitted.only_failed(table)
         assumed = fitted.assumed(table)
-    for name in ("low_s", "high_s", "deadline_chance"):
-        table[name] = uncertainty.get(name, np.nan)
-    table["deadline_chance"] *= success_chance
 
     table["cost_usd"] = np.nan
     if goal == "cheapest" or PRICE in table:
@@ -124,6 +134,11 @@ def recommend(
     # lexsort is stable, and sorts by its last key first.
     ranked = table.iloc[np.lexsort([key.round(TIE_DECIMALS) for key in reversed(sort_keys)])]
 
+    ranked.attrs = {
+        **ranked.attrs,
+        "deadline_s": deadline_s,
+    }  # a plot has no runs in which to look up a column
+
     objection = why_none_is_recommended(ranked, deadline_s, confidence)
     if objection:
         warnings.warn(objection, DeadlineWarning if deadline_s else DataWarning, stacklevel=2)
@@ -132,6 +147,28 @@ def recommend(
         with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
             fitted.predict(best_assumed)
     return ranked
+
+
+def predictions(fitted: Fitted, configs: pd.DataFrame, level: float = INTERVAL_LEVEL) -> pd.DataFrame:
+    """Predict any target, with the interval of one run.
+
+    Args:
+        fitted: the model.
+        configs: has the features.
+        level: the share of runs that the interval should hold.
+
+    Returns:
+        A copy of `configs` with `predicted`, `low` and `high` in the target's unit, `success_chance` and `assumed`.
+        What cannot be computed is blank.
+    """
+    refuse_clash(fitted.features, ["predicted", "low", "high", "success_chance", "assumed"])
+    require_level(level)
+    table = configs.assign(predicted=fitted.predict(configs))
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):  # predict has given them
+        table[["low", "high"]] = _printable_interval(fitted, configs, level)
+        table["success_chance"] = fitted.success_chance(configs)
+        table["assumed"] = [names or None for names in fitted.assumed(configs)]
+    return table
 
 
 def why_none_is_recommended(
@@ -155,20 +192,46 @@ def why_none_is_recommended(
     if deadline_s is None:
         return ""
     if not (ranked["predicted_s"] <= deadline_s).any():
-        return (
-            f"No candidate is predicted to meet the deadline of {deadline_s:g} s. "
-            f"The fastest takes {ranked['predicted_s'].min():,.4g} s."
-        )
+        return f"No candidate is predicted to meet the deadline of {duration_text(deadline_s)}."
     if pd.isna(first["deadline_chance"]):
         return "No candidate that is likely to succeed is predicted to meet the deadline."
     chance = "is likely enough" if confidence is None else f"has a chance of {confidence:.0%}"
-    rounds_to_enough = confidence is not None and round(first["deadline_chance"], 2) >= confidence
+    best_chance = ranked["deadline_chance"].max()
+    rounds_to_enough = confidence is not None and round(best_chance, 2) >= confidence
     decimals = 1 if rounds_to_enough else 0
-    best = f"{first['deadline_chance']:.{decimals}%}"
-    sentence = f"No candidate {chance} to meet the deadline. The likeliest, which comes first, has {best}"
+    best = f"{best_chance:.{decimals}%}"
+    sentence = f"No candidate {chance} to meet the deadline. The best chance is {best}"
     if first["success_chance"] < 1:
         return f"{sentence}, counting a chance of {1 - first['success_chance']:.0%} that the run fails."
     return f"{sentence}."
+
+
+def _rankable(fitted: Fitted, candidates: pd.DataFrame) -> pd.DataFrame:
+    """A model cannot rank what it ignores. If the runs had one value of that, only the candidates with it are kept."""
+    used = [name for name in fitted.features if name in candidates and name not in fitted.ignored()]
+    if isinstance(fitted, Replayed) or candidates.empty:
+        return candidates
+    runs = fitted.runs_of(candidates)
+    machines = [
+        column_with(table, role) for table in (runs, candidates) for role in (Role.NODES, Role.MACHINE)
+    ]
+    for name in dict.fromkeys([*fitted.ignored(), *machines]):
+        if name is None or name in used or name not in candidates:
+            continue
+        alike = candidates.groupby(used or np.zeros(len(candidates)), observed=True)[name]
+        if alike.nunique().max() <= 1:
+            continue
+        fact = f"The {fitted.name} model does not know the effect of {name}"
+        values = runs[name].dropna().unique() if name in runs else []
+        if len(values) != 1 or not (candidates[name] == values[0]).any():
+            raise InputError(
+                f"{fact}, so it cannot rank candidates that differ in it. Use the default model with {name} among its "
+                "features, or fit only the runs that have one value of it."
+            )
+        message = f"{fact}, so only the candidates with {value_text(values[0])} are ranked."
+        warnings.warn(message, AssumptionWarning, stacklevel=3)
+        candidates = candidates[candidates[name] == values[0]]
+    return candidates
 
 
 def _require_positive_times(predicted_s: pd.Series) -> None:
@@ -180,24 +243,13 @@ def _require_positive_times(predicted_s: pd.Series) -> None:
         )
 
 
-def _uncertainty_columns(
-    fitted: Fitted, table: pd.DataFrame, deadline_s: float | None
-) -> dict[str, np.ndarray]:
-    """Compute the interval, and the chance of finishing in time. With too few runs, return no columns."""
+def _printable_interval(fitted: Fitted, configs: pd.DataFrame, level: float) -> np.ndarray:
+    """Compute `fitted.interval`, with blanks and a warning where the runs cannot answer."""
     try:
-        low_s, high_s = printable_interval(fitted, table, INTERVAL_LEVEL).T
-        columns = {"low_s": low_s.clip(min=0), "high_s": high_s}
-        if deadline_s is not None:
-            columns["deadline_chance"] = fitted.chance_below(table, deadline_s)
+        bounds = fitted.interval(configs, level)
     except InputError as error:
         warnings.warn(f"The intervals and chances are left blank. {error}", TooFewRunsWarning, stacklevel=3)
-        return {}
-    return columns
-
-
-def printable_interval(fitted: Fitted, configs: pd.DataFrame, level: float) -> np.ndarray:
-    """Compute `fitted.interval`, with blanks where it has warned that the runs cannot answer."""
-    bounds = fitted.interval(configs, level)
+        return np.full((len(configs), 2), np.nan)
     return np.where(is_too_wide(bounds)[:, None], np.nan, bounds)
 
 
@@ -227,4 +279,8 @@ def _risk(table: pd.DataFrame, deadline_s: float | None, confidence: float | Non
     if confidence is None or chance.isna().all():
         return (unreliability + late_s).to_numpy()
     shortfall = (confidence - chance).clip(lower=0)
+    # Where the intervals are wide, one chance is as much a guess as another, and the goal decides which to try.
+    is_guess = (table["high_s"] > GUESS_WIDTH * table["low_s"]) & (late_s == 0) & (shortfall > 0)
+    is_guess &= chance >= GUESS_SHARE * chance[is_guess].max()
+    shortfall = shortfall.mask(is_guess, shortfall[is_guess].min())
     return shortfall.mask(chance < MIN_MEANINGFUL_CHANCE, 1 + unreliability + late_s).to_numpy()

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from repro.advise.models.attached import JOB, attached, job_name, with_other_jobs
 from repro.advise.models.gp.estimator import Auto, one_blas_thread
+from repro.advise.models.recent_runs import as_of_today
 from repro.advise.plan.expected_gain import NEAR, error_reductions, near_best_chances
 from repro.advise.plan.prices import cluster_prices
 from repro.advise.plan.search_space import SearchSpace
@@ -102,7 +104,7 @@ def suggest(
     table = pd.DataFrame(candidates).copy()
     if table.empty:
         raise InputError("There are no candidates to choose from.")
-    if runs.empty:
+    if runs.empty and attached(runs, JOB) is None:
         runs = table[:0].assign(**{target: np.nan})
     runs = interpret(runs, columns, nodes)
     if features is None:
@@ -113,7 +115,14 @@ def suggest(
     features = chosen_features(runs, target, features, job)
     refuse_clash(features, ADDED_COLUMNS)
 
-    space = SearchSpace(runs, table, features, Auto(job, seed, target, settled_roles(runs), instance_types))
+    runs, _ = as_of_today(runs, target, features, job)
+    settings = table
+    if job is None and (all_jobs := with_other_jobs(runs, target, features)) is not None:
+        runs, job, settings = all_jobs, "job", table.assign(job=job_name(runs))
+
+    space = SearchSpace(
+        runs, settings, features, Auto(job, seed, target, settled_roles(runs), instance_types)
+    )
     ranking = (
         _rank_for_accuracy(space, seed) if goal == "accuracy" else _rank_for_best(space, table, goal, seed)
     )

@@ -8,7 +8,7 @@ import pandas as pd
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
 
-from repro.advise.report.phrases import number
+from repro.advise.words import number
 
 MAX_ROWS = 30  # about one screen
 NO_FORMULAS = "tex2jax_ignore"  # the CSS class in which MathJax leaves dollar signs alone

@@ -6,20 +6,28 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from repro.advise.models.history import History, input_and_cluster
 from repro.advise.models.tracking import MIN_RUNS, Change
 from repro.advise.plan import deadline_outlook as outlooks
-from repro.advise.plan.dated_runs import DatedRuns, dates_of, follow, input_and_cluster
 from repro.advise.plan.deadline_outlook import Cluster, Outlook
-from repro.advise.report.job_words import chance_text, duration_text, setting_text
-from repro.cost import require_amount
-from repro.errors import AssumptionWarning, DataWarning, InputError, TooFewRunsWarning
+from repro.advise.plan.question import Deadline, deadline_in_seconds
+from repro.advise.words import chance_text, duration_text, setting_text
+from repro.errors import AssumptionWarning, DataWarning, InputError, TooFewRunsWarning, option
 from repro.tables.columns import match_name
-from repro.tables.meanings import column_with
+from repro.tables.meanings import column_with, run_dates
 from repro.tables.roles import Role
 from repro.tables.values import has_failed, measured, statuses
 
 REVIEW_COLUMNS = ["predicted_s", "low_s", "high_s", "unusual", "finding", "change_pct", "explanation"]
-OUTLOOK_COLUMNS = ["miss_earliest", "miss_expected", "miss_latest", "nodes_needed", "nodes_chance", "outlook"]
+OUTLOOK_COLUMNS = [
+    "is_missing",
+    "miss_earliest",
+    "miss_expected",
+    "miss_latest",
+    "nodes_needed",
+    "nodes_chance",
+    "outlook",
+]
 # The findings of runs that could not be judged.
 TOO_FEW_RUNS = "too few runs"
 NOT_JUDGED = (TOO_FEW_RUNS, "incomplete", "no time", "no date")
@@ -32,19 +40,18 @@ MIN_WHOLE_GROWTH = 0.05  # from here on, a decimal would claim too much
 MIN_INPUT_GROWTH = 0.001  # a month; less than this is not worth a word
 
 
-def review_runs(runs: pd.DataFrame, features: Sequence[str] | None, deadline_s: float | None) -> pd.DataFrame:
+def review_runs(runs: pd.DataFrame, features: Sequence[str] | None, deadline: Deadline) -> pd.DataFrame:
     """Review each job of a table by itself. `repro.review` describes the arguments and the result."""
-    if deadline_s is not None:
-        require_amount("The deadline", deadline_s, above_zero=True)
     _require_times(runs)
     names = [match_name(name, runs.columns) for name in features or input_and_cluster(runs)]
     if "runtime_s" in names:
         raise InputError("runtime_s is what is predicted, so it cannot be a feature.")
     labels = runs.index
     runs = runs.drop(columns=REVIEW_COLUMNS + OUTLOOK_COLUMNS, errors="ignore").reset_index(drop=True)
-    dates = dates_of(runs)
+    dates = run_dates(runs)
     if dates is None:
-        warnings.warn(_why_no_dates(runs), AssumptionWarning, stacklevel=3)
+        message = "The runs have no dates, so the rows are taken to be in order, the oldest first."
+        warnings.warn(message, AssumptionWarning, stacklevel=3)
     elif dates.isna().any():
         message = f"{dates.isna().sum()} of {len(runs)} runs have no {dates.name}, so they are not judged."
         warnings.warn(message, DataWarning, stacklevel=3)
@@ -55,10 +62,9 @@ def review_runs(runs: pd.DataFrame, features: Sequence[str] | None, deadline_s: 
         if not has_date.all():
             parts.append(job_runs[~has_date].assign(unusual=False, finding="no date", explanation=""))
         if has_date.any():
-            dated = job_runs[has_date]
-            history = follow(dated, None if dates is None else dates[dated.index], names)
-            parts.append(review_table(history, deadline_s))
-    added = REVIEW_COLUMNS + (OUTLOOK_COLUMNS if deadline_s is not None else [])
+            history = History.of(job_runs[has_date], names)
+            parts.append(review_table(history, deadline_in_seconds(deadline, job_runs)))
+    added = REVIEW_COLUMNS + (OUTLOOK_COLUMNS if deadline is not None else [])
     table = pd.concat([part.dropna(axis="columns", how="all") for part in parts])
     table = table.reindex(columns=[*runs.columns, *added])
     if table["predicted_s"].isna().all():
@@ -75,7 +81,7 @@ def runs_of_each_job(runs: pd.DataFrame) -> list[pd.DataFrame]:
     return [rows for _, rows in runs.groupby("job", dropna=False, observed=True, sort=False)]
 
 
-def review_table(history: DatedRuns, deadline_s: float | None = None) -> pd.DataFrame:
+def review_table(history: History, deadline_s: float | None = None) -> pd.DataFrame:
     """Add the columns of a review to one job's runs.
 
     Args:
@@ -160,19 +166,15 @@ def _require_times(runs: pd.DataFrame) -> None:
         return
     name = column_with(runs, Role.TIME)
     if name:
-        raise InputError(f"Nothing shows the unit of {name}. Give it, as in --columns time={name}:s")
-    raise InputError("The runs have no running time. Name it and its unit, as in --columns time=Took:min")
+        raise InputError(
+            f"Nothing shows the unit of {name}. Give it, as in {option('columns', f'time={name}:s')}"
+        )
+    raise InputError(
+        f"The runs have no running time. Name it and its unit, as in {option('columns', 'time=Took:min')}"
+    )
 
 
-def _why_no_dates(runs: pd.DataFrame) -> str:
-    name = column_with(runs, Role.DATE)
-    cause = "The runs have no dates"
-    if name:
-        cause = f"The dates in {name} cannot be read, or do not show whether the day or the month comes first"
-    return f"{cause}, so the rows are taken to be in order, the oldest first. Write dates like 2026-11-26."
-
-
-def _is_cut_short(history: DatedRuns) -> np.ndarray:
+def _is_cut_short(history: History) -> np.ndarray:
     """Whether each run's time and input are both far below those of all recent runs."""
     series = history.tracker.series
     is_cut_short = np.full(len(series.y), False)
@@ -200,13 +202,13 @@ def _sequel_text(finding: np.ndarray, run: int) -> str:
     return " It is too soon to tell whether that will last."
 
 
-def _change_text(history: DatedRuns, change: Change) -> str:
+def _change_text(history: History, change: Change) -> str:
     ratio = np.exp(change.log_ratio)
     amount = f"{ratio - 1:.0%} longer" if ratio > 1 else f"{1 - ratio:.0%} less time"
     text = f"A lasting change: from {history.name_of(change.start)}, runs take {amount}"
     if not history.is_like_for_like(change):
         text += " than expected. The input or the cluster changed then too, which may be the cause."
-    elif history.roles:
+    elif history.features:
         text += " for the same input and cluster."
     else:
         text += "."
@@ -215,16 +217,24 @@ def _change_text(history: DatedRuns, change: Change) -> str:
     return text if earliest == latest else f"{text} It may have begun from {earliest} to {latest}."
 
 
-def _outlook_columns(history: DatedRuns, deadline_s: float) -> dict[str, object]:
+def _outlook_columns(history: History, deadline_s: float) -> dict[str, object]:
     deadline = f"the deadline of {duration_text(deadline_s)}"
-    if history.dates is None:
-        return {"outlook": f"Without dates, the runs cannot tell when the job will miss {deadline}."}
+    since_last = history.runs.iloc[
+        np.flatnonzero(history.is_over).max(initial=0) :
+    ]  # with any that is still running
+    is_missing = bool((since_last["runtime_s"] > deadline_s).any())
     if not outlooks.is_long_enough(history):
-        return {
-            "outlook": f"The runs are too few to tell when the job will miss {deadline}. "
+        text = (
+            f"The runs are too few to tell when the job will miss {deadline}. "
             f"That takes {outlooks.MIN_RUNS} runs that succeeded, over two weeks or more."
+        )
+        if history.dates is None:
+            text = f"Without dates, the runs cannot tell when the job will miss {deadline}."
+        return {
+            "is_missing": is_missing,
+            "outlook": f"{text} The last run missed it." if is_missing else text,
         }
-    outlook = outlooks.deadline_outlook(history, deadline_s)
+    outlook = outlooks.Forecast(history).outlook(deadline_s)
     cluster = outlook.cluster
     sentences = [
         _now_text(outlook, deadline_s),
@@ -236,6 +246,7 @@ def _outlook_columns(history: DatedRuns, deadline_s: float) -> dict[str, object]
     elif outlook.expected is not None or outlook.miss_chance > 1 - outlooks.CONFIDENCE:
         sentences.append("The runs do not count their nodes, so they cannot tell what cluster would do.")
     return {
+        "is_missing": is_missing or outlook.typical_s > deadline_s,
         "miss_earliest": outlook.earliest,
         "miss_expected": outlook.expected,
         "miss_latest": outlook.latest,
@@ -256,12 +267,12 @@ def _now_text(outlook: Outlook, deadline_s: float) -> str:
     return f"{text}, against {deadline}."
 
 
-def _record_text(history: DatedRuns, deadline_s: float) -> list[str]:
+def _record_text(history: History, deadline_s: float) -> list[str]:
     """Count the recent runs that missed the deadline, if any did. It shows cycles that the forecast does not know."""
     rows = history.tracker.rows
     start = max((change.start for change in history.tracker.changes), default=0)
-    clusters = history.clusters()
-    rows = rows[(rows >= start) & (clusters[rows] == clusters[rows[-1]])]
+    clusters = history.clusters
+    rows = rows[(rows >= start) & (clusters[rows] == clusters[history.todays_run])]
     misses = rows[(history.runs["runtime_s"].iloc[rows] > deadline_s).to_numpy()]
     if not len(misses):
         return []
@@ -307,7 +318,7 @@ def _growth_pct(share: float) -> str:
 
 
 def _cluster_text(cluster: Cluster) -> str:
-    others = cluster.setting.index.drop(cluster.feature)
+    others = cluster.setting.index
     when = f"On {cluster.date:%Y-%m-%d}"
     if len(others):
         when += f", at {setting_text(cluster.setting, others)}"

@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 
 from repro import plots
 from repro.advise.models.comparison import Comparison
+from repro.advise.plan.question import Deadline, deadline_in_seconds
 from repro.advise.plan.recommendation import ADDED_COLUMNS, why_none_is_recommended
-from repro.advise.report.job_words import duration_text, usd_text, value_text
+from repro.advise.words import duration_text, usd_text, value_text
 from repro.tables.columns import PRICE
 from repro.tables.quantities import SECONDS_PER_UNIT
 from repro.tables.values import has_failed, is_amount, statuses
@@ -29,16 +30,22 @@ COST_AXIS_HEADROOM = 1.3  # leaves space for the label above the most expensive 
 MAX_LABELLED = 8  # with more points, their labels would overlap
 MIN_LABEL_DISTANCE = 0.04  # between two numbered points, as a share of the axes' ranges
 MIN_OF_UNIT = 3  # an axis is in minutes or hours from this many of them
+MAX_JOBS = 20  # of a fleet
+TOP_JOBS = 3
+MAX_NAME_CHARS = 24
 MAX_LABEL_LINES = 4  # one for each setting
 
 
-def against_features(runs: pd.DataFrame, target: str, features: list[str]) -> Figure:
+def against_features(
+    runs: pd.DataFrame, target: str, features: list[str], panels_per_row: int = MAX_PANELS_PER_ROW
+) -> Figure:
     """Plot the target against each feature, with a point for each run. Failed runs are crosses at the top.
 
     Args:
         runs: the job's runs.
         target: the column on the vertical axis.
         features: the columns on the horizontal axes, with one panel for each.
+        panels_per_row: the most panels side by side.
 
     Returns:
         The figure.
@@ -46,17 +53,15 @@ def against_features(runs: pd.DataFrame, target: str, features: list[str]) -> Fi
     Example:
         show(job_plots.against_features(runs, "runtime_s", ["input_gb", "nodes"]))
     """
-    columns = min(MAX_PANELS_PER_ROW, len(features))
-    rows = math.ceil(len(features) / MAX_PANELS_PER_ROW)
+    columns = min(panels_per_row, len(features))
+    rows = math.ceil(len(features) / panels_per_row)
     figure = plots.canvas(columns, rows, height=ROW_HEIGHT_IN * rows, sharey=True)
     for ax, name in zip(figure.axes, features, strict=False):
         _plot_runs(ax, runs.dropna(subset=name), name, target)
     for unused_ax in figure.axes[len(features) :]:
         unused_ax.set_visible(False)
     failures = has_failed(runs).sum()
-    if failures:
-        figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
-    failed = f", of which {failures} failed" if failures else ""
+    failed = f", of which {failures} failed (crosses)" if failures else ""
     figure.suptitle(f"{len(runs)} runs{failed}, against each feature")
     return figure
 
@@ -109,7 +114,8 @@ def held_out(table: pd.DataFrame, target: str, model: str) -> Figure:
     )
     ax.legend()
     figure.suptitle(
-        f"The {_escape(model)} model misses {len(table)} held-out runs by {errors.mean():.1%} on average"
+        f"The {_escape(model)} model misses {len(table)} held-out runs by {errors.mean():.1%} on average",
+        wrap=True,
     )
     return figure
 
@@ -170,7 +176,7 @@ def effects(table: pd.DataFrame, target: str) -> Figure:
 
 
 def cost_against_time(
-    ranked: pd.DataFrame, deadline_s: float | None, prices: str, today: pd.Series | None = None
+    ranked: pd.DataFrame, deadline_s: Deadline, prices: str, today: pd.Series | None = None
 ) -> Figure:
     """Plot each candidate's cost against its predicted time, and mark the first one.
 
@@ -186,7 +192,8 @@ def cost_against_time(
     Example:
         show(job_plots.cost_against_time(ranked, 600, "our contract"))
     """
-    figure = plots.canvas(columns=1, height=4.5)
+    deadline_s = deadline_in_seconds(deadline_s and (ranked.attrs.get("deadline_s") or deadline_s))
+    figure = plots.canvas(columns=1, height=4.8)
     (ax,) = figure.axes
     unit = _time_unit(ranked["predicted_s"].median())
     unit_s = SECONDS_PER_UNIT[unit]
@@ -229,15 +236,55 @@ def cost_against_time(
         ax.xaxis.set_major_formatter("{x:,g}")
     else:
         ax.set_xlim(left=0)
-    figure.legend(loc="outside right center")
+    figure.legend(loc="outside lower center", ncols=2)
     finding = _escape(f"The recommended cluster takes {duration_text(best_s)}, for {usd_text(best_usd)}")
-    figure.suptitle(objection.partition(". ")[0] or finding)
+    figure.suptitle(objection.partition(". ")[0] or finding, wrap=True)
     ranks = "" if _has_room_for_settings(ranked) else " A number is a candidate's rank."
-    figure.supxlabel(f"Prices: {_escape(prices)}.{ranks}", x=0.008, ha="left", fontsize=8, color="0.35")
+    ax.set_title(f"Prices: {_escape(prices)}.{ranks}", loc="left", fontsize=8, color="0.35", wrap=True)
     return figure
 
 
-def history(review: pd.DataFrame, dates: pd.Series | None, deadline_s: float | None = None) -> Figure:
+def fleet(table: pd.DataFrame) -> Figure:
+    """Plot what a month of each job costs, on today's cluster and on the recommended one.
+
+    Args:
+        table: the result of `repro.fleet`. Only its costliest jobs are drawn.
+
+    Returns:
+        The figure.
+    """
+    jobs = table.dropna(subset="month_usd").head(MAX_JOBS)[::-1]
+    figure = plots.canvas(columns=1, height=ROW_HEIGHT_IN / 2 + BAR_HEIGHT_IN * len(jobs))
+    (ax,) = figure.axes
+    rows = np.arange(len(jobs))
+    new_usd = jobs["month_usd"] - jobs["saving_usd"].astype(float)
+    is_untried = jobs["untried"].notna()
+    for label, usd, offset, colour in [
+        ("today", jobs["month_usd"], 0.2, plots.NO_MODEL),
+        ("recommended", new_usd.mask(is_untried), -0.2, plots.BLUE),
+        ("recommended, but untried", new_usd.where(is_untried), -0.2, plots.SKY),
+    ]:
+        if usd.notna().any():
+            bars = ax.barh(rows + offset, usd.fillna(0), height=0.4, color=colour, label=label)
+            ax.bar_label(bars, [_escape(usd_text(each)) for each in usd], padding=2, fontsize=7.5)
+    ax.set_yticks(
+        rows,
+        [
+            _escape(name if len(name) <= MAX_NAME_CHARS else f"…{name[-MAX_NAME_CHARS:]}")
+            for name in jobs["job"]
+        ],
+    )
+    ax.set(xlabel="Cost of a month (USD)", xmargin=0.12, ymargin=0.02)
+    ax.grid(axis="y", visible=False)
+    figure.legend(loc="outside lower center", ncols=3)
+    share = jobs["month_usd"].tail(TOP_JOBS).sum() / max(table["month_usd"].sum(), np.finfo(float).tiny)
+    figure.suptitle(
+        f"The costliest {min(TOP_JOBS, len(jobs))} of {len(table)} jobs make {share:.0%} of the bill"
+    )
+    return figure
+
+
+def history(review: pd.DataFrame, dates: pd.Series | None, deadline_s: Deadline = None) -> Figure:
     """Plot one job's times against their dates, with the intervals, the unusual runs and the lasting changes.
 
     Args:
@@ -254,6 +301,7 @@ def history(review: pd.DataFrame, dates: pd.Series | None, deadline_s: float | N
     """
     figure = plots.canvas(columns=1)
     (ax,) = figure.axes
+    deadline_s = deadline_in_seconds(deadline_s, review)
     unit = _time_unit(review["runtime_s"].median())
     times = review[["runtime_s", "low_s", "high_s"]].astype(float) / SECONDS_PER_UNIT[unit]
     x = np.arange(1, len(review) + 1) if dates is None else dates.to_numpy()
@@ -287,7 +335,7 @@ def history(review: pd.DataFrame, dates: pd.Series | None, deadline_s: float | N
         ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     ax.set(xlabel="Run" if dates is None else "", ylabel=f"Running time ({unit})", ymargin=0.12)
     ax.set_ylim(bottom=0)
-    figure.legend(loc="outside right center")
+    figure.legend(loc="outside lower center", ncols=2)
     figure.suptitle(
         f"Of {len(review)} runs, {review['unusual'].sum()} unusual. Lasting changes: {len(starts)}"
     )

@@ -7,7 +7,7 @@ import pandas as pd
 from repro.advise.models.replay import time_spent
 from repro.advise.models.replay.replayed import SIZES, Replayed
 from repro.advise.models.replay.task_log import TaskLog
-from repro.advise.report.phrases import number
+from repro.advise.words import number
 
 MIN_GAIN = 0.05  # a larger cluster that saves a smaller fraction of the time buys nothing
 MAX_STAGES = 8  # that get a row of their own; the others share one

@@ -4,7 +4,7 @@ import pandas as pd
 
 from repro.advise.models.tracking import MIN_RUNS
 from repro.advise.report.history_review import NOT_JUDGED, TOO_FEW_RUNS
-from repro.advise.report.job_words import duration_text
+from repro.advise.words import duration_text
 
 
 def last_finished_run(review: pd.DataFrame) -> pd.Series | None:
@@ -40,7 +40,7 @@ def summary_lines(review: pd.DataFrame, dates: pd.Series | None, count: int) -> 
         label = "Other unusual runs" if len(changes) else "Unusual runs"
         lines.append(f"{label}: {len(others)} of the {len(judged)} that could be judged.")
         if len(others) > count:
-            lines.append(f"  The last {count} are listed.")
+            lines.append("  Only the latest are listed.")
         lines += [f"  {run['name']}: {run['explanation']}" for _, run in others.tail(count).iterrows()]
     if "outlook" in review:
         lines += list(review["outlook"].dropna())

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from repro.advise.asking import ask
 from repro.advise.models.fitting import fit
-from repro.advise.plan.advice import advise
 from repro.advise.plan.prices import PriceList, add_prices
-from repro.advise.plan.question import Question
+from repro.advise.plan.question import Deadline, deadline_in_seconds
 from repro.collect.aws.live_swaps import cpu_odds
 from repro.collect.jobs.engines.engine import Engine
 from repro.collect.jobs.grid import Grid
@@ -78,7 +78,7 @@ def submit(
     grid: Mapping[str, Any] | None = None,
     history: str | Path = "runs.csv",
     output: str | Path | None = None,
-    deadline_s: float | None = None,
+    deadline_s: Deadline = None,
     confidence: float = 0.9,
     goal: str | None = None,
     nodes: str | None = None,
@@ -102,7 +102,7 @@ def submit(
         grid: the values to choose from for each setting, such as {"reducers": [2, 4, 8]}.
         history: the CSV file of past runs, which gets the new ones. It need not exist.
         output: the path for {output}. It must not exist.
-        deadline_s: the seconds within which the job itself should finish.
+        deadline_s: the seconds, or a time such as "1h", within which the job itself should finish.
         confidence: the least chance of meeting the deadline.
         goal: "cheapest" or "fastest". The default is the cheapest if there is a price.
         nodes: the name in the grid that counts the nodes, for `price`, if it is not called nodes.
@@ -138,7 +138,8 @@ def submit(
     """
     settings_grid = Grid(grid or {})
     job_options = JobOptions.from_arguments(command, options)
-    _check_terms(goal, deadline_s, confidence, timeout_s)
+    deadline_s = deadline_in_seconds(deadline_s)
+    _check_terms(goal, confidence, timeout_s)
     require_count("profile_runs", profile_runs, minimum=0)
     if job_options.on != "emr" and (speeds or shares):
         raise InputError("VMs are swapped only with --on emr.")
@@ -152,6 +153,7 @@ def submit(
         features = _features(job, settings_grid)
         _check_output(job, engine)
         runs_file = RunsFile(table, decimal, encoding, columns)
+        runs_file.require_apart_from(job)
         stored = runs_file.open_for(job.name, settings_grid, to_learn_from=True)
         if job_options.price and not nodes:
             given = settled_roles(stored).get(Role.NODES.value, [])
@@ -179,27 +181,30 @@ def submit(
         only_failed = past.has_only_failed(candidates, settings_grid.names)
         if not only_failed.all():
             candidates = candidates[~only_failed]
-        advice = advise(
-            Question(past.runs, "runtime_s", features, job.name, nodes),
-            candidates,
+        answer = ask(
+            past.runs,
+            features=features,
+            job=job.name,
+            candidates=candidates,
+            nodes=nodes,
             seed=seed,
-            goal=goal,
+            goal=goal or ("cheapest" if PRICE in candidates else "fastest"),
             deadline_s=deadline_s,
             confidence=confidence,
             startup_s=engine.startup_s,
         )
-        settings = settings_grid.combinations[advice.ranked.index[0]]
+        settings = settings_grid.combinations[answer.ranked.index[0]]
         if engine.rents_machines and not odds:
             odds = cpu_odds(
                 _learn_speeds(past, candidate_row(job, settings_grid, settings), seed), shares or {}
             )
         plan = Submission(
             job=job.name,
-            goal=advice.goal,
+            goal=answer.goal,
             settings=settings_grid.cells(settings),
-            forecast=advice.ranked.iloc[0],
+            forecast=answer.ranked.iloc[0],
             own_runs=len(past.own_succeeded),
-            other_runs=len(past.succeeded) - len(past.own_succeeded),
+            other_runs=len(past.succeeded) - len(past.own_succeeded) if answer.fitted.own_job else 0,
             startup_s=engine.startup_s,
             swaps_nodes=bool(odds) if engine.rents_machines else None,
         )
@@ -215,12 +220,10 @@ def submit(
         return _run(plan, job, settings, recorder)
 
 
-def _check_terms(goal: str | None, deadline_s: float | None, confidence: float, timeout_s: float) -> None:
+def _check_terms(goal: str | None, confidence: float, timeout_s: float) -> None:
     """These are checked first, so that a mistake costs no sample runs."""
     if goal is not None and goal not in GOALS:
         raise InputError(f'There is no goal "{goal}". {choices(goal, GOALS)}')
-    if deadline_s is not None:
-        require_amount("The deadline", deadline_s, above_zero=True)
     if confidence is None or not 0 < confidence < 1:
         raise InputError(f"--confidence must be between 0 and 1, such as 0.9, not {confidence}.")
     require_amount("The timeout", timeout_s, above_zero=True)

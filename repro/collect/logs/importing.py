@@ -8,20 +8,15 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
+from repro.advise.models.attached import LOGS, attach
 from repro.collect.logs.log_set import LogSet, SourcedRun, distinct_runs
+from repro.collect.logs.log_table import runs_table, sentences
 from repro.collect.logs.machine_cpu import Hardware, recording_run
 from repro.collect.logs.recording_join import join_recordings
-from repro.collect.logs.records import LoggedRun
+from repro.collect.logs.replaying import Logs
 from repro.collect.logs.sources import read_sources
-from repro.errors import DataWarning, InputError
-
-# The table always has these columns. It has any other only if some run has a value for it.
-TEXT_COLUMNS = ["run_id", "job", "status", "started_at"]
-NUMBER_COLUMNS = ["runtime_s", "cpu_s", "cpu_cycles", "input_bytes", "mappers", "reducers", "nodes"]
-OPTIONAL_TEXT_COLUMNS = ["instance_type", "estimated"]
-
-MAX_FILES_PER_MESSAGE = 20
-MAX_EXACT_INTEGER = 2**53  # from here on, a float cannot hold every integer
+from repro.collect.logs.web import is_url
+from repro.errors import DataWarning, InputError, option
 
 
 def import_runs(
@@ -47,7 +42,8 @@ def import_runs(
         cpus: the number of CPUs of a machine whose recording does not state it.
 
     Returns:
-        One row for each job, application or recording, in the order of their start.
+        One row for each job, application or recording, in the order of their start. The table remembers its files, so
+        that `repro.fit` can replay a job that ran at one size.
 
     Raises:
         InputError: an argument is invalid, no run is found, or the recordings cannot be joined to the jobs.
@@ -77,14 +73,17 @@ def import_runs(
         recordings = [recording for _, recording in logs.recordings]
         join_recordings([run for _, run in runs], recordings, hardware, zone)
         if not hardware.has_clock:
-            message = "cpu_cycles is blank, as the recordings state no clock. Give --clock-ghz."
+            message = f"cpu_cycles is blank, as the recordings state no clock. Give {option('clock-ghz')}."
             warnings.warn(message, DataWarning, stacklevel=2)
 
     for sentence in skipped:
         warnings.warn(f"Skipped {sentence}", DataWarning, stacklevel=2)
     for sentence in sentences(_sources_by_note(runs)):
         warnings.warn(sentence, DataWarning, stacklevel=2)
-    return runs_table([run for _, run in runs])
+    table = runs_table([run for _, run in runs])
+    if not any(map(is_url, paths)):
+        attach(table, LOGS, ", ".join(map(str, paths)), Logs(paths).replay)
+    return table
 
 
 def _find_zone(name: str | None) -> ZoneInfo | None:
@@ -102,41 +101,3 @@ def _sources_by_note(runs: Sequence[SourcedRun]) -> dict[str, list[str]]:
         for note in [*run.notes, *run.estimates.values()]:
             sources[note][source] = None
     return {note: list(names) for note, names in sources.items()}
-
-
-def sentences(sources_by_clause: Mapping[str, Sequence[str]]) -> list[str]:
-    """Make a sentence like "a.log, b.log: it is empty." for each clause."""
-    result = []
-    for clause, sources in sources_by_clause.items():
-        names = ", ".join(sources[:MAX_FILES_PER_MESSAGE])
-        if len(sources) > MAX_FILES_PER_MESSAGE:
-            names += f" and {len(sources) - MAX_FILES_PER_MESSAGE} more"
-        result.append(f"{names}: {clause}.")
-    return result
-
-
-def runs_table(runs: Sequence[LoggedRun]) -> pd.DataFrame:
-    """Make a table with a row for each run, and with the types that `read_runs` would give it."""
-    rows = [run.row | {"estimated": " ".join(run.estimates) or None} for run in runs]
-    table = pd.DataFrame(rows).dropna(axis="columns", how="all")
-    usual_columns = TEXT_COLUMNS + NUMBER_COLUMNS
-    other_columns = [name for name in table.columns if name not in usual_columns]
-    table = table.reindex(columns=usual_columns + other_columns)
-    table["job"] = table["job"].map(_clean_job_name, na_action="ignore")
-    for name in NUMBER_COLUMNS + other_columns:
-        if name not in OPTIONAL_TEXT_COLUMNS:
-            table[name] = _as_numbers(table[name])
-    return table
-
-
-def _clean_job_name(name: object) -> str | None:
-    """JSON can hold half of a surrogate pair, which cannot be written as UTF-8."""
-    text = str(name).encode(errors="replace").decode().strip()
-    return text or None
-
-
-def _as_numbers(column: pd.Series) -> pd.Series:
-    """Give a column the type that `read_runs` would: integers if every value is one, and otherwise floats."""
-    values = pd.to_numeric(column).astype(float)
-    is_integer = (values % 1 == 0) & (values.abs() < MAX_EXACT_INTEGER)
-    return values.astype(int) if is_integer.all() else values

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from repro.collect.logs.records import LoggedRun, MachineSample, Recording, utc
-from repro.errors import InputError
+from repro.errors import InputError, option
 
 MIN_CLOCK_GHZ = 0.1  # a clock outside these two was probably given in another unit
 MAX_CLOCK_GHZ = 10
@@ -92,7 +92,7 @@ def recording_run(recording: Recording, hardware: Hardware) -> LoggedRun:
     run = LoggedRun(row, notes=list(recording.notes))
     if math.isnan(row["cpu_s"]):
         if hardware.cpus is None and any(sample.cpus is None for sample in samples):
-            reason = "the file does not say how many CPUs there are (give --cpus)"
+            reason = f"the file does not say how many CPUs there are (give {option('cpus')})"
         else:
             reason = "some samples are unknown"
         run.notes.append(f"the CPU time is blank, as {reason}")

@@ -12,7 +12,7 @@ import numpy as np
 
 from repro.collect.logs.machine_cpu import CPU_S_DECIMALS, Hardware
 from repro.collect.logs.records import LoggedRun, MachineSample, Recording, Window
-from repro.errors import InputError
+from repro.errors import InputError, option
 
 MAX_UNCOVERED_S = 1  # of a run's time, because a recording's times are whole seconds
 MAX_DISAGREEMENT_CPUS = 0.01  # between two recordings of one interval, which may be rounded differently
@@ -148,7 +148,7 @@ def _samples_in_epoch_time(
         return recording.samples
     if zone is None:
         raise InputError(
-            f'The times of "{recording.run_id}" are local. Name their zone, as in --timezone UTC.'
+            f'The times of "{recording.run_id}" are local. Name their zone, as in {option("timezone", "UTC")}.'
         )
     candidates = [_samples_on_date(recording.samples, date, zone) for date in recording.dates]
     during_a_run = [samples for samples in candidates if _overlaps_any(samples, windows)]

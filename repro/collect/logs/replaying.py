@@ -2,13 +2,16 @@
 
 import warnings
 from collections import defaultdict
+from collections.abc import Collection, Sequence
+from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 
 from repro.advise.models.replay.replayed import Replayed
 from repro.advise.models.replay.task_log import TaskLog
 from repro.advise.plan.question import runs_of_job
-from repro.collect.logs.importing import runs_table, sentences
-from repro.collect.logs.log_set import LogSet, distinct_runs
+from repro.collect.logs.log_set import LogSet, SourcedRun, distinct_runs
+from repro.collect.logs.log_table import runs_table, sentences
 from repro.collect.logs.records import LoggedRun
 from repro.collect.logs.sources import read_sources
 from repro.collect.logs.spark_application import NO_JOB_CLUSTER
@@ -47,30 +50,49 @@ def replay(*logs: str | Path, job: str | None = None) -> Replayed:
     """
     if any(is_url(log) for log in logs):
         raise InputError("A replay reads files. Download the log from the server's page, and name that file.")
-    found = LogSet(read_sources(logs, with_tasks=True))
-    runs = distinct_runs(found.runs)
-    if runs:
-        chosen = runs_of_job(runs_table([run for _, run in runs]), job).index
-        runs = [runs[number] for number in chosen]
+    found = Logs(logs)
+    if not found.runs:
+        return found.replay(())
+    return found.replay(set(runs_of_job(runs_table([run for _, run in found.runs]), job)["run_id"]))
 
-    skipped = defaultdict(list, found.skipped)
-    sources_by_doubt = defaultdict(list)
-    usable = []
-    for source, run in runs:
-        if run.task_log is None or run.row["status"] != "succeeded":
-            skipped[WHY_BY_STATUS.get(run.row["status"], run.why_no_task_log)].append(source)
-            continue
-        usable.append((run, run.task_log))
-        for doubt in _doubts(run, run.task_log):
-            sources_by_doubt[doubt].append(source)
-    if not usable:
-        places = ", ".join(map(str, logs))
-        raise InputError(" ".join([f"Found nothing to replay in {places}.", *sentences(skipped)]))
-    for sentence in sentences(skipped):
-        warnings.warn(f"Skipped {sentence}", DataWarning, stacklevel=2)
-    for sentence in sentences(sources_by_doubt):
-        warnings.warn(sentence, DataWarning, stacklevel=2)
-    return Replayed(runs_table([run for run, _ in usable]), [log for _, log in usable])
+
+class Logs:
+    """The tasks in some files, which are read when they are first needed."""
+
+    def __init__(self, paths: Sequence[str | Path]) -> None:
+        self._paths = paths
+
+    @property
+    def runs(self) -> list[SourcedRun]:
+        """The runs, in the order of their start."""
+        return distinct_runs(self._found.runs)
+
+    def replay(self, run_ids: Collection[str]) -> Replayed:
+        """Replay some of the runs, as `repro.replay` does."""
+        skipped = defaultdict(list, deepcopy(self._found.skipped))
+        sources_by_doubt = defaultdict(list)
+        usable = []
+        for source, run in self.runs:
+            if run.row["run_id"] not in run_ids:
+                continue
+            if run.task_log is None or run.row["status"] != "succeeded":
+                skipped[WHY_BY_STATUS.get(run.row["status"], run.why_no_task_log)].append(source)
+                continue
+            usable.append((run, run.task_log))
+            for doubt in _doubts(run, run.task_log):
+                sources_by_doubt[doubt].append(source)
+        if not usable:
+            places = ", ".join(map(str, self._paths))
+            raise InputError(" ".join([f"Found nothing to replay in {places}.", *sentences(skipped)]))
+        for sentence in sentences(skipped):
+            warnings.warn(f"Skipped {sentence}", DataWarning, stacklevel=3)
+        for sentence in sentences(sources_by_doubt):
+            warnings.warn(sentence, DataWarning, stacklevel=3)
+        return Replayed(runs_table([run for run, _ in usable]), [log for _, log in usable])
+
+    @cached_property
+    def _found(self) -> LogSet:
+        return LogSet(read_sources(self._paths, with_tasks=True))
 
 
 def _doubts(run: LoggedRun, log: TaskLog) -> list[str]:

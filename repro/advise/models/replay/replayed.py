@@ -94,6 +94,10 @@ class Replayed(Fitted):
             return _positive(configs, name)
         return np.ceil((self._cores(configs) / self._cores_for_each(name)).round(6))
 
+    def notes(self) -> list[str]:
+        """Say that the answer is a replay."""
+        return ["The tasks in the job's logs are replayed."]
+
     def tasks(self) -> pd.DataFrame:
         """List the tasks of the latest log, with their `stage`, `launch_s` since the start, and `duration_s`."""
         stages = self.log.stages

@@ -23,8 +23,8 @@ from repro.collect.jobs.stores.disk import DiskStore
 from repro.collect.jobs.stores.hdfs import HdfsStore
 from repro.collect.jobs.stores.store import is_remote
 from repro.collect.logs.hadoop_conf import number
-from repro.collect.logs.importing import runs_table
 from repro.collect.logs.log_set import LogSet
+from repro.collect.logs.log_table import runs_table
 from repro.collect.logs.sources import read_sources
 from repro.collect.logs.spark_environment import PARAMETERS
 from repro.errors import DataWarning, InputError, RunWarning
