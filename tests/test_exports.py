@@ -99,9 +99,11 @@ def test_an_export_needs_no_flag_to_get_the_right_cluster(cli, tmp_path, name):
     result = cli("recommend runs.csv --price 1 --deadline 10min --format csv")
     assert "Columns of runs.csv: status=" in result.err
     best = pd.read_csv(io.StringIO(result.out)).iloc[0]
-    assert best.iloc[0] == 4
+    # With the driver's machine, 9 for 283 s cost less than 5 for 523 s.
+    workers, machines, seconds = (8, 9, 283) if name.startswith("databricks") else (4, 4, 523)
+    assert best.iloc[0] == workers
     assert best.index[1] == "cluster_usd_per_hour"  # The nodes are the only feature.
-    assert best["cost_usd"] == pytest.approx(4 * 523 / 3600, rel=0.05)
+    assert best["cost_usd"] == pytest.approx(machines * seconds / 3600, rel=0.05)
 
 
 def test_a_table_from_pandas_is_understood_too():

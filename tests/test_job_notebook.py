@@ -27,7 +27,6 @@ def run(monkeypatch, tmp_path):
     tables = []
     show = notebook.show
     monkeypatch.setattr(notebook, "say", said.append)
-    monkeypatch.setattr("repro.advise.notebook_steps.say", said.append)
     monkeypatch.setattr(
         notebook, "show", lambda it: tables.append(it) if isinstance(it, pd.DataFrame) else show(it)
     )

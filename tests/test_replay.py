@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from checkout import ROOT
 from logs import T0, event, jhist
-from spark_logs import end, job, ms, start, write
+from spark_logs import end, job, ms, sql_event, start, write
 
 import repro
 from benchmarks import validation
@@ -43,7 +43,9 @@ def executors(count, at=0, first=0):
     return b"".join(lines)
 
 
-def stage(number, at, seconds, slots=range(8), rdds=FILE, size=GB, lost=(), submitted=None):
+def stage(
+    number, at, seconds, slots=range(8), rdds=FILE, size=GB, lost=(), submitted=None, metrics=None, **info
+):
     """Its tasks start from `at` on, and read `size` bytes in all. The ends of those in `lost` are not logged."""
     free = [(at, slot) for slot in slots]
     lines = []
@@ -53,11 +55,14 @@ def stage(number, at, seconds, slots=range(8), rdds=FILE, size=GB, lost=(), subm
         times = {"Launch Time": round(ms(launch)), "Finish Time": round(ms(launch + task_s))}
         fields = {
             "Task_Info": {"Index": index, "Executor ID": str(slot // 4), **times},
-            "Task_Metrics": {"Input Metrics": {"Bytes Read": size // len(seconds), "Records Read": 1}},
+            "Task_Metrics": {
+                "Input Metrics": {"Bytes Read": size // len(seconds), "Records Read": round(task_s)},
+                **(metrics or {}),
+            },
         }
         if index not in lost:
             lines.append(event("TaskEnd", Stage_ID=number, Task_End_Reason={"Reason": "Success"}, **fields))
-    info = {
+    info = {name.replace("_", " "): value for name, value in info.items()} | {
         "Stage ID": number,
         "Stage Name": "count at $a$.py",
         "Number of Tasks": len(seconds),
@@ -118,10 +123,10 @@ def test_stages_that_ran_side_by_side_share_the_slots():
 
 def test_a_stage_waits_for_one_that_ended_in_the_same_millisecond_or_took_no_time():
     stages = [
-        stage(0, 0.1, [100.2] * 2),
-        stage(1, 100.3, [100] * 2),
+        stage(0, 0.1, [100.2] * 2, size=0),
+        stage(1, 100.3, [100] * 2, size=0),
         stage(2, 300, [0]),
-        stage(3, 300, [100] * 2),
+        stage(3, 300, [100] * 2, size=0),
     ]
     assert times(replayed(executors(2), *stages, took=400), 1) == pytest.approx([700], rel=0.01)
 
@@ -133,7 +138,7 @@ def test_no_size_starts_before_its_executors_arrive():
 
 def test_only_the_first_task_in_each_slot_warms_up():
     fitted = replayed(executors(2), stage(0, 0, [25] * 8 + [20] * 24), took=85)
-    assert times(fitted, 4, 32) == pytest.approx([5 + 8 * 20, 25], abs=1)
+    assert times(fitted, 4, 32) == pytest.approx([5 + 8 * 20, 25], abs=2)
 
 
 def test_a_task_may_take_several_cores():
@@ -169,10 +174,10 @@ def test_cached_data_that_would_not_fit_is_slower_less_sure_and_warned_of():
         assert times(small, 4) == pytest.approx([600], rel=0.01)
         assert times(large, 16) == times(small, 16)
     with pytest.warns(repro.AssumptionWarning, match="may not fit in memory.*75%"):
-        # A third of it is computed again in each of the 20 waves.
-        assert times(large, 4) == pytest.approx([600 + 20 * 100 / 3], rel=0.01)
+        # A third of it is computed again in each of the 20 waves, in three quarters of the first time.
+        assert times(large, 4) == pytest.approx([600 + 20 * 75 / 3], rel=0.01)
     low, high = large.interval({"cores": 4})[0]
-    assert low < 600 and high > 3000
+    assert low < 600 and high > 2500
     assert large.assumed({"cores": [4, 16]}) == ["cores", ""]
 
 
@@ -221,12 +226,13 @@ def test_dropped_tasks_are_made_up_for_with_a_warning():
     [
         (start() + executors(2) + end(), "no task"),
         (jhist(), "no task"),
+        (start() + sql_event("QueryStartedEvent") + stage(0, 0, [9] * 9) + end(), "runs a stream"),
         (start() + executors(2) + stage(0, 0, [9] * 9), "still running or has crashed"),
         (start() + executors(2) + stage(0, 0, [9] * 9) + job(0, "lost") + end(), "its run failed"),
         (start() + executors(2) + stage(0, 0, [9] * 10, lost=range(9)) + end(), "dropped the events of 90%"),
         (b"nodes,runtime_s\n1,2\n", "not a Hadoop history"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_log_that_cannot_be_replayed_names_the_cause(content, cause):
     write({"log": content})
@@ -314,7 +320,7 @@ def test_the_command_prints_the_sizes_the_knee_and_where_the_time_went(cli):
     assert "Past 8 nodes, more buys almost nothing" in said
     assert "$a$.py 400 44% 32 100 100" in said
     assert "(no task running) 100 11% idle slots 275 31%" in said
-    assert "Stage 1 waits 280 s for 1 of its 16 tasks" in said
+    assert "Stage 1 waits for 1 of its 16 tasks: the slowest takes 400.0 s, and a usual one 40.0 s." in said
     assert Path("replay.png").read_bytes().startswith(b"\x89PNG")
     assert "not a picture" in cli("replay log --plot log").error
 

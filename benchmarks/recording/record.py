@@ -2,7 +2,7 @@
 
     python benchmarks/recording/record.py FOLDER NAME...
 
-A name is "mapreduce", or one of `RECORDINGS` in spark_jobs.py.
+A name is "mapreduce", one of `RECORDINGS` in spark_jobs.py, or one of `QUERIES` in queries.py.
 It needs the extra "spark", a JDK and Maven. data/logs/README.md describes the jobs, and what is taken out.
 """
 
@@ -11,6 +11,7 @@ import json
 import lzma
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -18,18 +19,27 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 import pyspark
 import zstandard
+from queries import QUERIES
 from spark_jobs import RECORDINGS
+from time_slices import share_the_cores
 
 from repro.collect.jobs.hadoop.loopback_cluster import LoopbackCluster
 
 HERE = Path(__file__).resolve().parent
+SPARK_ENVIRONMENT = os.environ | {
+    "SPARK_HOME": str(Path(pyspark.__file__).parent),
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    "PYSPARK_PYTHON": sys.executable,
+}
+EXECUTORS = [1, 2, 4]
 NODES = 4  # each has one slot
 MAP_MS = [27000, 42000, 33000, 24000, 48000, 30000, 36000, 27000]
 SLOWSTART = "0.5"  # so that a reducer starts while maps still run
 KEPT_PROPERTY = re.compile(
-    r"spark\.(master|app\.name|executor\.(cores|memory)|sql\.(files|adaptive)|dynamic)"
+    r"spark\.(master|app\.name|executor\.(cores|memory)|sql\.(files|adaptive|shuffle)|dynamic)"
 )
 
 
@@ -60,21 +70,39 @@ def save(text: str, path: Path) -> None:
 
 
 def record_spark(out: Path, name: str) -> None:
-    environment = os.environ | {
-        "SPARK_HOME": str(Path(pyspark.__file__).parent),
-        "SPARK_LOCAL_IP": "127.0.0.1",
-        "PYSPARK_PYTHON": sys.executable,
-    }
     _, _, has_executors, all_cores = RECORDINGS[name]
     for batch in [[cores] for cores in all_cores] if has_executors else [all_cores]:
         with tempfile.TemporaryDirectory() as folder:
             command = [sys.executable, HERE / "spark_jobs.py", name, folder, *map(str, batch)]
-            subprocess.run(command, cwd=folder, env=environment, check=True)
+            subprocess.run(command, cwd=folder, env=SPARK_ENVIRONMENT, check=True)
             for cores in batch:
                 (path,) = Path(folder).glob(f"events/{cores}/*/events_*.zstd")
-                with zstandard.open(path, "rt") as file:
-                    lines = [without_environment(line.rstrip()) + "\n" for line in file]
-                save(without_names("".join(lines), Path(folder)), out / name / f"{cores}_cores.xz")
+                save_event_log(path, Path(folder), out / name / f"{cores}_cores.xz")
+
+
+def record_queries(out: Path, names: list[str]) -> None:
+    """Run each query at each size, and with its fix at the largest."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, HERE / "queries.py", folder]
+        subprocess.run(command, cwd=folder, env=SPARK_ENVIRONMENT, check=True)
+        for name in names:
+            runs = {out / "queries" / name / f"{count}_executors.xz": [str(count)] for count in EXECUTORS}
+            if QUERIES[name].fix:
+                runs[out / "fixed" / name / f"{EXECUTORS[-1]}_executors.xz"] = [str(EXECUTORS[-1]), "fix"]
+            for target, words in runs.items():
+                program = psutil.Popen([*command, name, *words], cwd=folder, env=SPARK_ENVIRONMENT)
+                share_the_cores(program)
+                if program.wait():
+                    sys.exit(f"{name} failed.")
+                (path,) = Path(folder).glob("events/*/events_*.zstd")
+                save_event_log(path, Path(folder), target)
+                shutil.rmtree(path.parent)
+
+
+def save_event_log(path: Path, folder: Path, target: Path) -> None:
+    with zstandard.open(path, "rt") as file:
+        lines = [without_environment(line.rstrip()) + "\n" for line in file]
+    save(without_names("".join(lines), folder), target)
 
 
 def record_yarn(out: Path) -> None:
@@ -96,8 +124,10 @@ def record_yarn(out: Path) -> None:
 
 
 if __name__ == "__main__":
+    if queries := [name for name in sys.argv[2:] if name in QUERIES]:
+        record_queries(Path(sys.argv[1]), queries)
     for name in sys.argv[2:]:
         if name == "mapreduce":
             record_yarn(Path(sys.argv[1]))
-        else:
+        elif name not in QUERIES:
             record_spark(Path(sys.argv[1]), name)

@@ -12,13 +12,13 @@ from typing import Any
 import pandas as pd
 
 from repro.advise.loading import Prices, instance_types_in, load_runs, priced
-from repro.advise.models.attached import JOB, attached, job_name
 from repro.advise.models.fitted import Fitted
 from repro.advise.models.fitting import fit
 from repro.advise.models.history import History
 from repro.advise.models.replay.replayed import FEATURES, Replayed
 from repro.advise.plan.answer import ANSWER_COLUMNS, Answer
 from repro.advise.plan.candidates import candidates_for, candidates_from_table, configuration
+from repro.advise.plan.prices import units_of_one_price
 from repro.advise.plan.question import (
     Deadline,
     deadline_in_seconds,
@@ -38,10 +38,12 @@ from repro.errors import (
     ReproWarning,
     option,
 )
+from repro.tables.attachments import JOB, attached, job_name
 from repro.tables.column_option import Columns
 from repro.tables.columns import PRICE, folded
 from repro.tables.interpreting import interpret
-from repro.tables.meanings import run_dates
+from repro.tables.meanings import column_with, run_dates
+from repro.tables.roles import Role
 from repro.tables.values import refuse_clash, require_table
 
 
@@ -192,6 +194,9 @@ def fleet(
         raise InputError(
             f'No run is of a job like "{job}". If a column names the jobs, give {option("columns", "job=COLUMN")}'
         )
+    machine = column_with(runs, Role.MACHINE)
+    if machine and isinstance(question.get("prices"), int | float):
+        units_of_one_price(runs, runs[machine][runs["job"].isin(names)].dropna())
     goal = question.pop("goal", None)  # a job with no price still has a time and a deadline
     rows = []
     errors = {}

@@ -15,8 +15,10 @@ from repro.advise.plan.prices import (
     built_in_prices,
     cluster_prices,
     clusters_of,
+    driver_nodes,
     instance_types_of,
     recorded_prices,
+    units_of_one_price,
 )
 from repro.collect.logs.formats import is_log
 from repro.collect.logs.importing import import_runs
@@ -187,9 +189,15 @@ def priced(
         clusters, priced_as = _with_replayed_nodes(candidates, runs)
         clusters = clusters_of(runs, clusters, needs_instance_type=not isinstance(prices, int | float))
         price_list = _price_list_for(clusters, prices)
-        return candidates.assign(
-            **{PRICE: add_prices(clusters, price_list)[PRICE]}
-        ), price_list.source + priced_as
+        if driver_nodes(runs):
+            clusters["nodes"] = clusters["nodes"] + driver_nodes(runs)
+            priced_as += ", with the driver's machine"
+        usd_per_hour = add_prices(clusters, price_list)[PRICE]
+        if isinstance(prices, int | float) and "instance_type" in clusters:
+            dpus = units_of_one_price(runs, clusters["instance_type"])
+            if dpus is not None:
+                return candidates.assign(**{PRICE: usd_per_hour * dpus}), f"${prices:g} an hour for each DPU"
+        return candidates.assign(**{PRICE: usd_per_hour}), price_list.source + priced_as
     except InputError as error:
         if required or prices is not None:
             raise

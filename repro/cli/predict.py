@@ -28,11 +28,11 @@ def _run(args: argparse.Namespace) -> None:
     import pandas as pd
 
     from repro.advise.loading import instance_types_in
-    from repro.advise.models.attached import job_name
     from repro.advise.models.fitting import fit
     from repro.advise.plan.candidates import configuration
     from repro.advise.plan.question import features_for_prediction, select_runs
     from repro.advise.plan.recommendation import predictions
+    from repro.tables.attachments import job_name
     from repro.tables.meanings import unit_of
     from repro.tables.roles import unit_in_name
 

@@ -1,10 +1,11 @@
 """`repro replay`: time and cost on other clusters, and where the time went, from a job's log."""
 
 import argparse
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from repro.cli import options
+from repro.cli import exits, options
 from repro.cli.question_output import print_table, require_room_for_figure, save_figure
 from repro.errors import InputError
 
@@ -14,11 +15,12 @@ if TYPE_CHECKING:
     from repro.advise.models.replay.replayed import Replayed
 
 DEFAULT_PLOT = Path("replay.png")
+TEXT_WIDTH = 110
 
 
 def add_to(commands: Any) -> None:
     """Add the command to the subparsers of `repro`."""
-    about = "predict other cluster sizes from one log, and show where its time went"
+    about = "from one log, say what to change, and predict other cluster sizes"
     parser = options.command(commands, "replay", about, _run)
     add = parser.add_argument
     add(
@@ -38,7 +40,7 @@ def add_to(commands: Any) -> None:
         "--format",
         choices=["text", "csv", "json"],
         default="text",
-        help="csv and json give only the sizes (text)",
+        help="csv has the sizes, and json the findings too (text)",
     )
     add(
         "--plot", type=Path, nargs="?", const=DEFAULT_PLOT, metavar="PNG", help=f"save plots ({DEFAULT_PLOT})"
@@ -52,7 +54,14 @@ def _run(args: argparse.Namespace) -> None:
     if args.plot:
         require_room_for_figure(args.plot)
     fitted = replay(*args.logs, job=args.job)
-    table, price_source = _time_and_cost(args, fitted)
+    table, price_source, usd_per_hour = _time_and_cost(args, fitted)
+    findings = replay_text.what_to_change(fitted, usd_per_hour)
+    advice = [
+        textwrap.fill(text, TEXT_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        for text in findings["text"]
+    ]
+    if advice:
+        advice += filter(None, [replay_text.smaller_cluster(fitted)])
 
     knee = replay_text.knee(fitted, table)
     notes = [knee]
@@ -62,27 +71,32 @@ def _run(args: argparse.Namespace) -> None:
         notes.append("For the cost in dollars, give --price.")
     if "assumed" in table:
         notes.append('The log does not show the effect of the features under "assumed". See the warnings.')
-    heading = f"{replay_text.logged_run(fitted)}\n\nOn other clusters, with the 90% interval of one run:"
-    print_table(table, args.format, heading, notes)
+    opening = [replay_text.logged_run(fitted), "", *(advice or ["Nothing in the log is worth changing."])]
+    heading = "\n".join([*opening, "", "On other clusters, with the 90% interval of one run:"])
+    if args.format == "json":
+        rows = table.assign(findings=[findings.to_dict("records")] * len(table))
+        print_table(rows, "json", "", notes, exits.warnings_given)
+    else:
+        print_table(table, args.format, heading, notes if args.format == "text" else [*advice, *notes])
     if args.format == "text":
         print()
         spent = replay_text.time_table(fitted.log)
         spent["part"] = spent["part"].str.ljust(spent["part"].str.len().max())
-        print_table(spent.round(2), "text", "Where the time went:", replay_text.held_up_stages(fitted.log))
+        print_table(spent.round(2), "text", "Where the time went:")
     if args.plot:
         from repro.advise.report import replay_plots
 
         save_figure(replay_plots.overview(fitted, table, knee), args.plot)
 
 
-def _time_and_cost(args: argparse.Namespace, fitted: "Replayed") -> tuple["pd.DataFrame", str]:
-    """A row for each size, and the words that name the prices, or "" if there are none."""
+def _time_and_cost(args: argparse.Namespace, fitted: "Replayed") -> tuple["pd.DataFrame", str, float | None]:
+    """A row for each size, the words that name the prices, and the logged cluster's price, if there are prices."""
     from repro.advise.loading import priced
-    from repro.advise.models.attached import LOGS, attach
     from repro.advise.models.replay.replayed import FEATURES, SIZES
     from repro.advise.plan.candidates import candidates_for
     from repro.advise.plan.recommendation import recommend
     from repro.cost import billed_hours
+    from repro.tables.attachments import LOGS, attach
     from repro.tables.columns import PRICE, match_name
 
     choices = options.lists("--grid", args.grid) | options.single("--at", args.at)
@@ -96,7 +110,9 @@ def _time_and_cost(args: argparse.Namespace, fitted: "Replayed") -> tuple["pd.Da
         raise InputError("Give one size of input, with --at. repro predict compares several.")
     prices = args.prices if args.price is None else args.price
     price_source = ""
+    usd_per_hour = None
     if prices is not None:
+        usd_per_hour = priced(runs[[fitted.unit]], runs, prices)[0][PRICE].iloc[0]
         candidates, price_source = priced(candidates, runs, prices)
 
     table = recommend(fitted, candidates, goal="fastest", billing=args.billing)
@@ -104,4 +120,4 @@ def _time_and_cost(args: argparse.Namespace, fitted: "Replayed") -> tuple["pd.Da
     if not price_source:
         hours = fitted.count(table, fitted.unit) * billed_hours(table["predicted_s"], args.billing)
         table.insert(table.columns.get_loc("cost_usd"), f"{fitted.unit.removesuffix('s')}_hours", hours)
-    return table.dropna(axis="columns", how="all"), price_source
+    return table.dropna(axis="columns", how="all"), price_source, usd_per_hour

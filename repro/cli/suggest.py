@@ -24,10 +24,10 @@ def add_to(commands: Any) -> None:
 def _run(args: argparse.Namespace) -> None:
     from repro.advise.asking import settings_in
     from repro.advise.loading import instance_types_in, priced
-    from repro.advise.models.attached import job_name
     from repro.advise.plan.candidates import candidates_for, candidates_from_table
     from repro.advise.plan.question import select_runs
     from repro.advise.plan.suggestion import suggest
+    from repro.tables.attachments import job_name
     from repro.tables.columns import PRICE
 
     runs = question_options.read_runs(args)

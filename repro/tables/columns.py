@@ -25,6 +25,7 @@ METADATA_COLUMNS = [
     "unknown_vm_s",
     "estimated",
     "dynamic_allocation",
+    "driver_nodes",
 ]
 COUNTER_COLUMNS = [
     "hdfs_bytes_read",

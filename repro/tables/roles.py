@@ -95,6 +95,8 @@ class Export(NamedTuple):
     cut_job: str = ""
     periods_of: str = ""
     parameters: str = ""
+    driver_nodes: int = 0
+    dpus: Mapping[str, float] = {}
 
 
 class Header(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from repro.advise.models.adapter import as_model, copy_regressor
-from repro.advise.models.attached import job_name, replay_of, with_other_jobs
+from repro.advise.models.attached import replay_of, with_other_jobs
 from repro.advise.models.failures import Failures
 from repro.advise.models.fitted import Fitted
 from repro.advise.models.history import features_with
@@ -17,6 +17,7 @@ from repro.advise.models.registry import DEFAULT_MODEL, model_class
 from repro.advise.models.replay.replayed import SIZES
 from repro.errors import DataWarning, InputError
 from repro.model import TrainingData
+from repro.tables.attachments import job_name
 from repro.tables.column_option import Columns
 from repro.tables.interpreting import interpret
 from repro.tables.meanings import settled_roles

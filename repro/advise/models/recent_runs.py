@@ -144,7 +144,9 @@ def _follow(history: History) -> tuple[np.ndarray, Recent]:
     tracker = thinned.tracker
     is_timed = ~np.isnan(tracker.series.y)
     is_new = np.arange(len(is_timed)) > max((change.found_at for change in tracker.changes), default=-1)
-    is_new &= pd.Series(thinned.clusters).duplicated().to_numpy()  # a first run on a cluster shows that cluster
+    is_new &= (
+        pd.Series(thinned.clusters).duplicated().to_numpy()
+    )  # a first run on a cluster shows that cluster
     ratios = np.exp(tracker.series.y - tracker.predicted)[is_timed]
     is_slow = ((tracker.series.y > tracker.high) & is_new)[is_timed]
     is_fast = ((tracker.series.y < tracker.low) & is_new)[is_timed]

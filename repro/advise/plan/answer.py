@@ -13,6 +13,7 @@ from repro.advise.models.fitted import Fitted
 from repro.advise.models.history import History, features_with
 from repro.advise.plan.candidates import has_few_sizes
 from repro.advise.plan.deadline_outlook import Forecast, is_long_enough
+from repro.advise.plan.prices import driver_nodes, held_share
 from repro.advise.plan.question import Deadline, deadline_in_seconds, succeeded_runs
 from repro.advise.plan.recommendation import MIN_SUCCESS_CHANCE, why_none_is_recommended
 from repro.advise.words import chance_text, cluster_text, duration_text, input_text, usd_text, value_text
@@ -173,6 +174,7 @@ class Answer:
                 doubts.append(
                     "No run shows today's cluster at this input, so the saving is an extrapolation."
                 )
+        doubts += self._break_even_text()
         return doubts + [doubt for recent in self.fitted.recents.values() for doubt in recent.doubts]
 
     def is_todays(self, cluster: pd.Series) -> bool:
@@ -191,7 +193,7 @@ class Answer:
         text = (
             f"A run costs {usd_text(best['cost_usd'])}, and a month{rate} {usd_text(self.month_usd(best))}."
         )
-        if self.is_todays(best):
+        if self.is_todays(best) and best["saving_usd"] == 0:
             return f"{text} That is today's cluster."
         if self.today is None or pd.isna(best["saving_usd"]):
             return text
@@ -211,6 +213,26 @@ class Answer:
         )
         return f"{text} So keep that if you can." if is_better else text
 
+    def _break_even_text(self) -> list[str]:
+        """For a type of machine that was never run, say at which speed it costs as much as one that was."""
+        machine = column_with(self.runs, Role.MACHINE)
+        if machine is None or machine not in self.features or self.goal != "cheapest":
+            return []
+        is_known = self.ranked[machine].isin(succeeded_runs(self.runs)[machine])
+        rivals = [row for _, row in self.ranked[is_known].head(1).astype(object).iterrows()]
+        rivals += [] if self.today is None else [self.today]
+        if is_known.all() or not rivals or not self.ranked[PRICE].gt(0).all():
+            return []
+        new = self.ranked[~is_known].astype(object).iloc[0]
+        slower = rivals[0][PRICE] / new[PRICE] - 1
+        new_text, rival_text = (cluster_text(row, self.features, self.runs) for row in (new, rivals[0]))
+        condition = (
+            f"unless it is over {slower:.0%} slower"
+            if slower > 0
+            else f"only if it takes {-slower:.0%} less time"
+        )
+        return [f"{new_text} is cheaper than {rival_text} {condition}."]
+
     def _date_text(self) -> str:
         best = self.best
         if not best["recommended"] or pd.isna(best["misses_on"]):
@@ -223,7 +245,13 @@ class Answer:
 
     @cached_property
     def _todays_month_usd(self) -> float:
-        return np.nan if self.today is None else self.month_usd(self.today)
+        if self.today is None:
+            return np.nan
+        month_usd = self.month_usd(self.today)
+        nodes = self.history.runs.reindex(columns=["nodes"])["nodes"].iloc[-1]
+        drivers = driver_nodes(self.runs)
+        workers_share = nodes / (nodes + drivers) if drivers and pd.notna(nodes) else 1
+        return month_usd * (1 - workers_share * (1 - held_share(self.history.runs)))
 
     @cached_property
     def _is_for_todays_input(self) -> bool:

@@ -13,11 +13,12 @@ from typing import Any
 
 import pandas as pd
 
-from repro.advise.models.attached import JOB, attached, replay_of
+from repro.advise.models.attached import replay_of
 from repro.advise.models.history import History
 from repro.advise.models.replay.replayed import SIZES
 from repro.advise.plan.question import succeeded_runs
 from repro.errors import InputError, choices
+from repro.tables.attachments import JOB, attached
 from repro.tables.cells import typed, value_key
 from repro.tables.columns import folded, match_name
 from repro.tables.instance_types import built_in_instance_types, names_machines, specifications

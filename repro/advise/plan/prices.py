@@ -16,10 +16,11 @@ from repro.errors import AssumptionWarning, InputError, choices, option
 from repro.tables.columns import PRICE
 from repro.tables.instance_types import built_in_instance_types, type_keys
 from repro.tables.meanings import column_of_machine_count, column_with
-from repro.tables.roles import Role
+from repro.tables.roles import Role, header_of
 from repro.tables.values import feature_table, numbers
 
 BUILT_IN_SOURCE = "the built-in list (EC2 on demand, Linux, us-east-1, 20 July 2026)"
+LATEST_RUNS = 7
 PRICE_DECIMALS = 6  # prices that differ by less are the same
 
 USUAL_EMR_FEE_SHARE = 0.25  # of EC2's price. It is right for m5.xlarge, and too high for the largest sizes.
@@ -195,6 +196,43 @@ def _only_prices(
     return paid["min"].where(paid["min"] == paid["max"])
 
 
+def driver_nodes(runs: pd.DataFrame) -> float:
+    """Count the machines that a job is billed for besides its workers, such as a driver's."""
+    given = runs["driver_nodes"].dropna() if "driver_nodes" in runs else []
+    if len(given):
+        return float(numbers(given, "Give a count.")[-1])
+    header = header_of(runs)
+    counts_workers = any("worker" in str(name).lower() for name in header.kinds)
+    return header.export.driver_nodes if counts_workers else 0
+
+
+def units_of_one_price(runs: pd.DataFrame, instance_types: pd.Series) -> np.ndarray | None:
+    """Give each machine's DPUs if the runs are Glue's, or None if there is only one type of machine.
+
+    Raises:
+        InputError: there are several types, for which one price cannot be right.
+    """
+    dpus = instance_types.astype(str).str.upper().map(header_of(runs).export.dpus)
+    if len(dpus) and dpus.notna().all():
+        return dpus.to_numpy()
+    if instance_types.nunique() > 1:
+        raise InputError(
+            f"One price cannot be right for {instance_types.nunique()} types of machine. Give a table with "
+            f"instance_type and usd_per_hour as {option('prices')}, or no price for EC2's list."
+        )
+    return None
+
+
+def held_share(runs: pd.DataFrame) -> float:
+    """Tell which share of their peak the latest runs held, if their executors came and went. Otherwise it is 1."""
+    table = runs.reindex(columns=["dynamic_allocation", "executor_s", "executors", "runtime_s"])
+    table = table.apply(pd.to_numeric, errors="coerce")
+    shares = (table["executor_s"] / (table["executors"] * table["runtime_s"])).where(
+        table["dynamic_allocation"] == 1, 1
+    )
+    return float(shares.dropna().tail(LATEST_RUNS).mean()) if shares.notna().any() else 1
+
+
 def clusters_of(runs: pd.DataFrame, candidates: pd.DataFrame, *, needs_instance_type: bool) -> pd.DataFrame:
     """Give each candidate the columns `nodes` and `instance_type`, which `add_prices` needs.
 
@@ -245,17 +283,17 @@ def warn_if_peak_is_priced(runs: pd.DataFrame) -> None:
     """
     if "dynamic_allocation" not in runs:
         return
-    table = runs.reindex(columns=["dynamic_allocation", "executor_s", "executors", "runtime_s"])
-    table = table.apply(pd.to_numeric, errors="coerce")
-    dynamic = table[table["dynamic_allocation"] == 1]
-    if dynamic.empty:
+    count = (pd.to_numeric(runs["dynamic_allocation"], errors="coerce") == 1).sum()
+    if not count:
         return
-    shares = (dynamic["executor_s"] / (dynamic["executors"] * dynamic["runtime_s"])).dropna()
-    held = f" On average they held {shares.mean():.0%} of it." if len(shares) else ""
+    held = (
+        f" Of late they held {held_share(runs):.0%} of it, and today's cost is for that."
+        if held_share(runs) < 1
+        else ""
+    )
     warnings.warn(
-        f"In {len(dynamic)} of {len(runs)} runs, executors came and went (dynamic allocation), so nodes, executors "
-        f"and cores are only the peak.{held} These costs are for holding the peak throughout, and a fixed cluster "
-        "may take another time. To see what is held, predict executor_s.",
+        f"In {count} of {len(runs)} runs, executors came and went (dynamic allocation), so nodes, executors and "
+        f"cores are only the peak.{held} The candidates are priced as fixed clusters, which may take another time.",
         AssumptionWarning,
         stacklevel=3,
     )

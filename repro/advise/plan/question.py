@@ -10,11 +10,12 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from repro.advise.models.attached import JOB, attach, attached, replay_of
+from repro.advise.models.attached import replay_of
 from repro.advise.models.history import History, features_with
 from repro.advise.models.replay.replayed import SIZES
 from repro.cost import require_amount
 from repro.errors import AssumptionWarning, DataWarning, InputError, choices, option
+from repro.tables.attachments import JOB, attach, attached
 from repro.tables.cells import value_key
 from repro.tables.columns import folded, match_name
 from repro.tables.default_features import MIN_FILLED, usual_features

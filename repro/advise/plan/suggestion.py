@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from repro.advise.models.attached import JOB, attached, job_name, with_other_jobs
+from repro.advise.models.attached import with_other_jobs
 from repro.advise.models.gp.estimator import Auto, one_blas_thread
 from repro.advise.models.recent_runs import as_of_today
 from repro.advise.plan.expected_gain import NEAR, error_reductions, near_best_chances
 from repro.advise.plan.prices import cluster_prices
 from repro.advise.plan.search_space import SearchSpace
 from repro.errors import DataWarning, EnoughRunsWarning, InputError, choices
+from repro.tables.attachments import JOB, attached, job_name
 from repro.tables.column_option import Columns
 from repro.tables.columns import PRICE
 from repro.tables.interpreting import interpret

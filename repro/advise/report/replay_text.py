@@ -2,17 +2,21 @@
 
 import warnings
 
+import numpy as np
 import pandas as pd
 
 from repro.advise.models.replay import time_spent
 from repro.advise.models.replay.replayed import SIZES, Replayed
 from repro.advise.models.replay.task_log import TaskLog
-from repro.advise.words import number
+from repro.advise.plan.prices import driver_nodes, held_share
+from repro.advise.words import duration_text, number, usd_text
+from repro.cost import SECONDS_PER_HOUR
 
 MIN_GAIN = 0.05  # a larger cluster that saves a smaller fraction of the time buys nothing
 MAX_STAGES = 8  # that get a row of their own; the others share one
-MAX_HELD_UP_STAGES = 3
-MIN_HELD_UP_SHARE = 0.03  # of the run's time
+MAX_FINDINGS = 4
+MAX_LONGER = 0.25  # a smaller cluster is named if it takes at most this much longer,
+MIN_CHEAPER = 0.2  # and costs at least this much less
 MAX_NAME_CHARS = 48
 DRIVER = "the driver (no task running)"
 IDLE = "idle slots"
@@ -64,8 +68,7 @@ def time_table(log: TaskLog) -> pd.DataFrame:
     """
     stages = time_spent.stage_table(log)
     stages["part"] = "stage " + stages["stage"].map(_shortened)
-    stages["weight_s"] = stages["share_s"] + stages["held_up_s"]
-    largest = stages.nlargest(MAX_STAGES, "weight_s").sort_index()
+    largest = stages.nlargest(MAX_STAGES, "span_s").sort_index()
     others = stages.drop(largest.index)
     rest = {-1: (DRIVER, time_spent.driver_s(log)), -2: (IDLE, time_spent.idle_s(log))}
     if len(others):
@@ -76,16 +79,43 @@ def time_table(log: TaskLog) -> pd.DataFrame:
     return table[["part", "seconds", "share", "tasks", "median_task_s", "longest_task_s"]]
 
 
-def held_up_stages(log: TaskLog) -> list[str]:
-    """Name the stages that a few slow tasks hold up, the worst first, with a sentence for each."""
-    stages = time_spent.stage_table(log).nlargest(MAX_HELD_UP_STAGES, "held_up_s")
-    sentences = []
-    for stage in stages[stages["held_up_s"] >= MIN_HELD_UP_SHARE * log.runtime_s].itertuples():
-        sentences.append(
-            f"Stage {stage.stage.partition(':')[0]} waits {number(stage.held_up_s)} s for {stage.slow_tasks:,} of "
-            f"its {stage.tasks:,} tasks. More slots do not shorten a task: look for skewed keys, or a slow machine."
+def what_to_change(fitted: Replayed, usd_per_hour: float | None) -> pd.DataFrame:
+    """List the few findings that matter, each with `saving_usd` at the logged cluster's price, and as a `text`."""
+    table = fitted.findings().head(MAX_FINDINGS)
+    table["saving_usd"] = table["saving_s"] * (usd_per_hour or np.nan) / SECONDS_PER_HOUR
+    texts = []
+    for finding in table.itertuples():
+        dollars = f" and {usd_text(finding.saving_usd)}" if usd_per_hour else ""
+        gain = f"about {duration_text(round(finding.saving_s))}{dollars} less"
+        if finding.saving_s < 1:
+            gain = "hardly any less time"
+        texts.append(f"{finding.fact} {finding.change}: {gain}. {finding.advice}")
+    return table.assign(text=texts)
+
+
+def smaller_cluster(fitted: Replayed) -> str:
+    """Name a smaller cluster that is much cheaper and not much slower than the logged one, if there is one."""
+    unit = fitted.unit
+    logged = getattr(fitted.log, unit)
+    sizes = np.array([size for size in fitted.sizes() if size <= logged])
+    with warnings.catch_warnings(action="ignore"):  # the table has given them
+        times_s = fitted.predict({unit: sizes})
+        is_known = ~np.array(list(map(bool, fitted.assumed({unit: sizes}))))
+    longer = times_s / times_s[-1] - 1
+    drivers = driver_nodes(fitted.runs)
+    cheaper = 1 - (1 + longer) * (sizes + drivers) / (logged * held_share(fitted.runs[-1:]) + drivers)
+    fits = np.flatnonzero((longer <= MAX_LONGER) & (cheaper >= MIN_CHEAPER) & is_known)
+    if len(fits) == 0:
+        return ""
+    best = fits[cheaper[fits].argmax()]
+    cluster = f"a cluster of {_counted(sizes[best], unit)}"
+    if unit == "executors" or fitted.log.nodes == fitted.log.executors:
+        setting = (
+            "--conf spark.dynamicAllocation.maxExecutors=" if fitted.log.is_dynamic else "--num-executors "
         )
-    return sentences or ["No stage is held up by a few slow tasks."]
+        cluster = f"{setting}{sizes[best]}"
+    time = f"takes {longer[best]:.0%} longer" if round(longer[best], 2) > 0 else "takes no longer"
+    return f"As the job is, {cluster} costs {cheaper[best]:.0%} less and {time}."
 
 
 def _counted(count: int, plural: str) -> str:

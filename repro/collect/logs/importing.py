@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
-from repro.advise.models.attached import LOGS, attach
 from repro.collect.logs.log_set import LogSet, SourcedRun, distinct_runs
 from repro.collect.logs.log_table import runs_table, sentences
 from repro.collect.logs.machine_cpu import Hardware, recording_run
@@ -17,6 +16,7 @@ from repro.collect.logs.replaying import Logs
 from repro.collect.logs.sources import read_sources
 from repro.collect.logs.web import is_url
 from repro.errors import DataWarning, InputError, option
+from repro.tables.attachments import LOGS, attach
 
 
 def import_runs(

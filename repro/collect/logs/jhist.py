@@ -41,20 +41,23 @@ def read_jhist(stream: Stream, with_tasks: bool = False) -> list[LoggedRun]:
             fields.update({name: value for name, value in event["event"].items() if value is not None})
             state = STATE_BY_FINAL_EVENT.get(event["type"], state)
         elif with_tasks and "_ATTEMPT_" in event["type"]:
-            attempts.add(event["event"])
+            counters = _counters(event["event"].get("counters") or {})
+            attempts.add(
+                event["event"],
+                sum(value for (_, name), value in counters.items() if name == "GC_TIME_MILLIS"),
+            )
     if "jobid" not in fields:
         raise InputError(NO_JOB_ID)
     fields["jobStatus"] = state  # the type of the final event decides, whatever an event's own field says
-    counters = _total_counters(fields)
+    counters = _counters(fields.get("totalCounters", {}))
     run = hadoop_run(JobSummary.from_fields(fields), counters)
-    attempts.add_task_log(run)
+    attempts.add_task_log(run, is_uber=bool(fields.get("uberized")))
     return [run]
 
 
-def _total_counters(fields: dict[str, Any]) -> Counters:
-    totals = _unwrap_union(fields.get("totalCounters", {}))
+def _counters(record: AvroRecord) -> Counters:
     counters = {}
-    for group in totals.get("groups", []):
+    for group in _unwrap_union(record).get("groups", []):
         for counter in group["counts"]:
             counters[group["name"], counter["name"]] = int(counter["value"])
     return counters

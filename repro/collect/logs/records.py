@@ -33,6 +33,7 @@ class LoggedRun:
         is_client_mode: whether this is a Spark application whose driver ran outside the cluster.
         task_log: its stages and tasks, if the reader was asked for them and the run succeeded.
         why_no_task_log: a clause, for such a run that has none.
+        failure: if the reader was asked for tasks and the run failed, where and how, as in "in stage 3 (a timeout)".
     """
 
     row: dict[str, Any]
@@ -42,6 +43,7 @@ class LoggedRun:
     is_client_mode: bool = False
     task_log: TaskLog | None = None
     why_no_task_log: str = NO_TASKS
+    failure: str = ""
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,18 @@ from typing import Any
 
 import msgspec
 
+from repro.collect.logs.failure_kinds import failure_kind
 from repro.collect.logs.records import LoggedRun, run_with_times
 from repro.collect.logs.spark_environment import Environment
 from repro.collect.logs.spark_events import EventFile
 from repro.collect.logs.spark_executors import executor_use
 from repro.collect.logs.spark_files import whole_log
 from repro.collect.logs.spark_input import input_size
-from repro.collect.logs.spark_jobs import JobOutcomes, shuffle_partitions, summarize_jobs
+from repro.collect.logs.spark_jobs import JobEnd, JobOutcomes, shuffle_partitions, summarize_jobs
 from repro.collect.logs.spark_schema import ApplicationStart
 from repro.collect.logs.spark_stages import has_unknown_usage, total_usage
 from repro.collect.logs.spark_task_log import spark_task_log
+from repro.collect.logs.spark_task_times import TaskTimes
 from repro.errors import InputError
 
 DAMAGED_START = "its start is damaged"
@@ -24,6 +26,7 @@ NO_JOB_CLUSTER = "this is no job cluster of Databricks, so the run is all that t
 DATABRICKS_APP_NAME = "Databricks Shell"  # of every application there
 # A job with several clusters adds each one's key, as in job-11-run-7-ingest.
 DATABRICKS_JOB_CLUSTER = re.compile(r"(?P<job>job-\d+)-run-\d+(?P<key>.*)")
+GLUE_APP_NAME = re.compile(r"nativespark-(?P<job>.+)-jr_\w+")  # it ends with the id of the run
 
 
 def spark_run(files: Sequence[EventFile]) -> LoggedRun:
@@ -69,6 +72,8 @@ def spark_run(files: Sequence[EventFile]) -> LoggedRun:
         raise InputError(DAMAGED_START) from None
     if has_gap:
         run.why_no_task_log = "some of its rolled files are missing, cut or compacted"
+    elif log.task_times is not None and run.row["status"] == "failed":
+        run.failure = _failure(log, log.task_times)
     elif (
         log.task_times is not None
         and start_ms
@@ -91,11 +96,25 @@ def application_run_id(app_id: object, attempt_id: object) -> str:
     return f"{app_id}_{attempt_id}" if attempt_id else str(app_id)
 
 
+def _failure(log: EventFile, times: TaskTimes) -> str:
+    """Say where and how an application failed, in a clause with none of the log's own text."""
+    failed = [
+        (key.id, stage.failure)
+        for key, stage in times.stages.items()
+        if stage.failure not in ("", "cancelled")
+    ]
+    if failed:
+        return "in stage {} ({})".format(*failed[-1])
+    errors = [event.error for event in log.job_events if isinstance(event, JobEnd) and event.error]
+    return f"in a job ({failure_kind(errors[-1])})" if errors else "in the driver, outside any stage"
+
+
 def _names(start: ApplicationStart, environment: Environment) -> dict[str, Any]:
     run_id = application_run_id(start.app_id or f"spark-{start.timestamp_ms}", start.attempt_id)
     cluster = environment.databricks_cluster
     if not cluster:
-        return {"run_id": run_id, "job": start.app_name}
+        glue = GLUE_APP_NAME.fullmatch(str(start.app_name))
+        return {"run_id": run_id, "job": glue["job"] if glue else start.app_name}
     job = start.app_name
     if job in (DATABRICKS_APP_NAME, None):
         job_cluster = DATABRICKS_JOB_CLUSTER.fullmatch(cluster)
@@ -164,6 +183,7 @@ def _add_cluster(run: LoggedRun, log: EventFile, environment: Environment, end_m
         run.notes.append("nodes is blank, as on Kubernetes the log names only pods. Use executors or cores")
     else:
         run.row["nodes"] = use.hosts
+        run.row["driver_nodes"] = 1 if environment.has_driver_node else None
 
 
 def _add_settings(run: LoggedRun, log: EventFile, environment: Environment) -> None:

@@ -21,6 +21,7 @@ PARAMETERS = {
 }
 PYTHON_COMMAND = re.compile(r"pyspark-shell|\.py(\s|$)")
 DATABRICKS_TAG = "spark.databricks.clusterUsageTags."
+RENTED_CLUSTER = re.compile(r"^spark\.(databricks\.clusterUsageTags|emr|dataproc|glue)\.|EMR_CLUSTER_ID")
 NODE_TYPE = re.compile(r"[\w.-]{1,40}")
 
 
@@ -36,17 +37,19 @@ class Environment:
         is_dynamic: whether dynamic allocation, or Databricks' autoscaling, is on.
         is_on_kubernetes: whether the executors are pods.
         is_client_mode: whether the driver is known to run outside the cluster.
+        has_driver_node: whether a service rents it a machine for the driver, or as the cluster's primary.
         databricks_cluster: the name of its Databricks cluster, or "" if it has none.
         instance_type: the type of that cluster's workers.
     """
 
     parameters: dict[str, float | None] = field(default_factory=dict)
     shuffle_partitions: str = ""
-    task_cpus: int = 1
+    task_cpus: float = 1
     uses_python: bool = False
     is_dynamic: bool = False
     is_on_kubernetes: bool = False
     is_client_mode: bool = False
+    has_driver_node: bool = False
     databricks_cluster: str = ""
     instance_type: str | None = None
 
@@ -61,7 +64,7 @@ class Environment:
         return cls(
             parameters={column: number(spark.get(name, ""), unit=MIB) for column, name in PARAMETERS.items()},
             shuffle_partitions=spark.get(SHUFFLE_PARTITIONS, ""),
-            task_cpus=int(number(spark.get("spark.task.cpus", "")) or 1) or 1,
+            task_cpus=number(spark.get("spark.task.cpus", "")) or 1,
             uses_python=(
                 spark.get("spark.yarn.isPython") == "true"
                 or spark.get("spark.kubernetes.resource.type") == "python"
@@ -73,6 +76,8 @@ class Environment:
             ),
             is_on_kubernetes=master.startswith("k8s:") if master else has_kubernetes_properties,
             is_client_mode=spark.get("spark.submit.deployMode") == "client" or master == "yarn-client",
+            has_driver_node=not master.startswith("local")
+            and any(map(RENTED_CLUSTER.search, [*spark, *system])),
             databricks_cluster=spark.get(f"{DATABRICKS_TAG}clusterName", ""),
             instance_type=node_type if NODE_TYPE.fullmatch(node_type) else None,
         )

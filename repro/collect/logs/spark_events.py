@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import msgspec
 
+from repro.collect.logs.failure_kinds import failure_kind
 from repro.collect.logs.spark_environment import Environment
 from repro.collect.logs.spark_executors import Executor, ExecutorChange
 from repro.collect.logs.spark_jobs import JobEnd, JobEvent, JobStart, QueryEnd, QueryStart
@@ -159,6 +160,10 @@ def _read_other_event(file: EventFile, kind: str, event: Any, line: bytes) -> No
             file.task_times.add_stage(event.stage_info)
         elif kind == "BlockManagerAdded" and event.block_manager and event.storage_bytes:
             file.task_times.storage_bytes[event.block_manager.executor_id] = event.storage_bytes
+        elif kind == "ResourceProfileAdded":
+            file.task_times.add_profile(event)
+        elif kind.endswith("QueryStartedEvent") or (event.properties and event.properties.batch_time):
+            file.task_times.is_stream = True
     match kind:
         case "StageSubmitted":
             _stage(file, event.stage_info).start(event.stage_info)
@@ -183,7 +188,11 @@ def _read_other_event(file: EventFile, kind: str, event: Any, line: bytes) -> No
             executor = Executor(event.executor_info.host, event.executor_info.cores or 0)
             file.executor_changes.append(ExecutorChange(event.executor_id, event.timestamp_ms, executor))
         case "ExecutorRemoved":
-            file.executor_changes.append(ExecutorChange(event.executor_id, event.timestamp_ms, added=None))
+            file.executor_changes.append(
+                ExecutorChange(
+                    event.executor_id, event.timestamp_ms, None, failure_kind(event.removed_reason)
+                )
+            )
         case "EnvironmentUpdate":
             file.environment = Environment.from_event(msgspec.json.decode(line))
         case "ApplicationStart":
@@ -210,7 +219,10 @@ def _job_start(event: Event) -> JobStart:
     if event.properties is None:
         return JobStart(event.job_id, event.stage_ids or [], None, None)
     query_id = _text(event.properties.query_id)
-    return JobStart(event.job_id, event.stage_ids or [], query_id, _text(event.properties.shuffle_partitions))
+    thread = _text(event.properties.group or event.properties.pool)
+    return JobStart(
+        event.job_id, event.stage_ids or [], query_id, _text(event.properties.shuffle_partitions), thread
+    )
 
 
 def _job_end(event: Any) -> JobEnd:

@@ -19,11 +19,12 @@ class Executor(NamedTuple):
 
 
 class ExecutorChange(NamedTuple):
-    """An executor joins the application or, if `added` is None, leaves it."""
+    """An executor joins the application or, if `added` is None, leaves it for a `cause` of `failure_kind`."""
 
     executor_id: str | None
     time_ms: int | None
     added: Executor | None
+    cause: str = ""
 
 
 @dataclass(frozen=True)

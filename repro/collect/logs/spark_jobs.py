@@ -19,12 +19,13 @@ MAX_SHARE_OF_OTHER_SETTINGS = 0.1  # of the shuffled bytes; with more, no one se
 
 
 class JobStart(NamedTuple):
-    """A job starts. `shuffle_partitions` is None unless it has that property."""
+    """A job starts. `shuffle_partitions` is None unless it has that property, and `thread` is its group or its pool."""
 
     job_id: int | None
     stage_ids: Sequence[int]
     query_id: str | None
     shuffle_partitions: str | None
+    thread: str | None = None
 
 
 class JobEnd(NamedTuple):

@@ -35,6 +35,7 @@ class StageShape:
         task_count: the number of its tasks.
         sources: what it reads, or None if the log does not list its data sets.
         cached_ids: those of its data sets that are marked for caching.
+        memory_only_ids: those of them that are computed again if they do not fit in memory.
         is_partial: whether it computes only some partitions, as `take` does.
         is_columnar: whether it scans Parquet or the like.
         times_read: how often it reads each source, such as twice in a self-join. None if there is no one number.
@@ -43,6 +44,7 @@ class StageShape:
     task_count: int
     sources: tuple[Source, ...] | None = None
     cached_ids: tuple[int | None, ...] = ()
+    memory_only_ids: tuple[int | None, ...] = ()
     is_partial: bool = False
     is_columnar: bool = False
     times_read: int | None = 1
@@ -60,6 +62,9 @@ def stage_shape(info: StageInfo) -> StageShape:
         task_count,
         sources,
         cached_ids=tuple(rdd.id for rdd in rdds if _is_cached(rdd)),
+        memory_only_ids=tuple(
+            rdd.id for rdd in rdds if _is_cached(rdd) and not (rdd.storage and rdd.storage.use_disk)
+        ),
         is_partial=task_count < (rdds[0].partitions or 0),
         is_columnar=any(COLUMNAR_SCAN.search(rdd.scope or "") for rdd in source_rdds),
         times_read=_times_read(rdds, sources) if sources else 1,

@@ -17,12 +17,26 @@ class _InputMetrics(msgspec.Struct):
     records_read: int | None = _optional("Records Read")
 
 
+class _ShuffleRead(msgspec.Struct):
+    remote_bytes: int | None = _optional("Remote Bytes Read")
+    local_bytes: int | None = _optional("Local Bytes Read")
+    records_read: int | None = _optional("Total Records Read")
+
+
+class _ShuffleWrite(msgspec.Struct):
+    bytes_written: int | None = _optional("Shuffle Bytes Written")
+
+
 class TaskMetrics(msgspec.Struct):
     """What one task used. Its input includes reads of cached blocks."""
 
     cpu_ns: int | None = _optional("Executor CPU Time")
     deserialize_ms: int | None = _optional("Executor Deserialize Time")
+    collecting_ms: int | None = _optional("JVM GC Time")
+    spilled_bytes: int | None = _optional("Disk Bytes Spilled")
     input: _InputMetrics | None = _optional("Input Metrics")
+    shuffle_read: _ShuffleRead | None = _optional("Shuffle Read Metrics")
+    shuffle_write: _ShuffleWrite | None = _optional("Shuffle Write Metrics")
 
 
 class _TaskInfo(msgspec.Struct):
@@ -51,6 +65,7 @@ class RddInfo(msgspec.Struct):
     parent_ids: list[int] | None = _optional("Parent IDs")
     partitions: int | None = _optional("Number of Partitions")
     storage: _StorageLevel | None = _optional("Storage Level")
+    is_barrier: bool | None = _optional("Barrier")
 
 
 class _Accumulable(msgspec.Struct):
@@ -68,6 +83,8 @@ class StageInfo(msgspec.Struct):
     submitted_ms: int | None = _optional("Submission Time")
     completed_ms: int | None = _optional("Completion Time")
     task_count: int | None = _optional("Number of Tasks")
+    parent_ids: list[int] | None = _optional("Parent IDs")
+    profile_id: int | None = _optional("Resource Profile Id")
     rdds: list[RddInfo] | None = _optional("RDD Info")
     failure: str | None = _optional("Failure Reason")
     accumulables: list[_Accumulable] | None = _optional("Accumulables")
@@ -85,6 +102,13 @@ class _JobResult(msgspec.Struct):
 class _Properties(msgspec.Struct):
     shuffle_partitions: Any = _optional(SHUFFLE_PARTITIONS)
     query_id: Any = _optional("spark.sql.execution.id")
+    group: Any = _optional("spark.jobGroup.id")
+    pool: Any = _optional("spark.scheduler.pool")
+    batch_time: Any = _optional("spark.streaming.internal.batchTime")
+
+
+class _Request(msgspec.Struct):
+    amount: float = msgspec.field(name="Amount", default=0)
 
 
 class _ExecutorInfo(msgspec.Struct):
@@ -148,6 +172,10 @@ class Event(AnyEvent):
     executor_info: _ExecutorInfo | None = _optional("Executor Info")
     block_manager: _BlockManager | None = _optional("Block Manager ID")
     storage_bytes: int | None = _optional("Maximum Memory")
+    removed_reason: str | None = _optional("Removed Reason")
+    profile_id: int | None = _optional("Resource Profile Id")
+    executor_requests: dict[str, _Request] | None = _optional("Executor Resource Requests")
+    task_requests: dict[str, _Request] | None = _optional("Task Resource Requests")
     # SQL queries
     query_id: int | None = _optional("executionId")
     plan: PlanNode | None = _optional("sparkPlanInfo")

@@ -1,19 +1,22 @@
 """Make the `TaskLog` that a replay needs from a Spark application's event log."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from repro.advise.models.replay.task_log import StageTasks, TaskLog, most_at_once, resampled
 from repro.collect.logs.records import NO_TASKS
 from repro.collect.logs.spark_environment import Environment
 from repro.collect.logs.spark_events import EventFile
 from repro.collect.logs.spark_lineage import StageShape
+from repro.collect.logs.spark_order import waits_for
 from repro.collect.logs.spark_stages import Stage, StageKey
-from repro.collect.logs.spark_task_times import StageTimes, TaskTimes
+from repro.collect.logs.spark_task_times import FAILED, LOST, SUCCEEDED, StageTimes, TaskTimes
 from repro.errors import InputError
 
 DEFAULT_SHUFFLE_PARTITIONS = 200  # a stage has this many tasks on any cluster
@@ -22,6 +25,9 @@ NEAR_ONE_WAVE = (0.7, 1.4)
 MAX_SPLIT_BYTES = 100 * 2**20  # Spark stops at 128 MiB a task, whatever the cores
 MAX_MISSING_SHARE = 0.5  # of the tasks; with more, a replay would be mostly guesswork
 MAX_CORES = 10**6  # only a damaged log has more
+ROUNDING = 1e-6  # a third of a GPU is written as 0.333333
+HANDOVER_MS = 500
+MIN_QUEUED_MS = 5000  # a task waits up to 3 s for an executor that has its data
 RAISE_CAPACITY = "Raise spark.scheduler.listenerbus.eventqueue.capacity"
 
 
@@ -41,6 +47,10 @@ def spark_task_log(log: EventFile, times: TaskTimes, start_ms: int, row: Mapping
     keys = [key for key, stage in times.stages.items() if stage.launch_ms]
     if not keys:
         raise InputError(NO_TASKS)
+    if times.is_stream:
+        raise InputError(
+            "it runs a stream, whose pace is set by its trigger and its data, and not by the cluster"
+        )
     missing_share = _missing_share(log, times)
     if missing_share > MAX_MISSING_SHARE:
         raise InputError(f"Spark dropped the events of {missing_share:.0%} of its tasks. {RAISE_CAPACITY}")
@@ -48,18 +58,32 @@ def spark_task_log(log: EventFile, times: TaskTimes, start_ms: int, row: Mapping
     cores = row.get("cores") or _busiest(times)
     if not 0 < cores <= MAX_CORES:
         raise InputError(f"it is damaged: it claims {cores} cores")
-    slots = max(1, cores // environment.task_cpus)
     executors = row.get("executors") or len({id for key in keys for id in times.stages[key].executor_ids})
-    slots_per_executor = max(1, round(slots / executors))
+    at_once = _tasks_per_executor(keys, times, cores / executors, environment)
+    slots = max(1, round(executors * max(at_once.values())))
+    if slots > MAX_CORES:
+        raise InputError(f"it is damaged: it claims {slots} slots")
+    repeats = _repeated_tasks(keys, log, times)
 
     stages = {}
     for key in keys:
         facts = log.stages[key]
-        stage = _stage_tasks(key, times.stages[key], facts, start_ms, slots_per_executor)
-        follows = _follows_cluster(facts, times.stages[key], cores, executors, environment)
-        stages[key] = replace(stage, follows_cluster=follows)
+        stages[key] = replace(
+            _stage_tasks(key, times.stages[key], facts, start_ms, at_once[key], repeats[key]),
+            slot_share=at_once[key] / max(at_once.values()),
+            follows_cluster=_follows_cluster(facts, times.stages[key], cores, executors, environment),
+        )
     stages = dict(sorted(stages.items(), key=lambda item: item[1].submitted_s))
+    for key, needs in zip(list(stages), waits_for(stages, times, log.job_events), strict=True):
+        stages[key] = replace(stages[key], waits_for=needs)
     cached_bytes = _mark_cache_readers(stages, log)
+
+    last_task_ms = start_ms + 1000 * max(stage.finish_s.max() for stage in stages.values())
+    losses = [
+        change.cause
+        for change in log.executor_changes
+        if not change.added and (change.time_ms or 0) < last_task_ms and change.cause != "cancelled"
+    ]
     return TaskLog(
         stages=list(stages.values()),
         runtime_s=row["runtime_s"],
@@ -67,13 +91,104 @@ def spark_task_log(log: EventFile, times: TaskTimes, start_ms: int, row: Mapping
         arrivals_s=_arrivals_s(log, start_ms, cores, slots),
         nodes=row.get("nodes"),
         executors=executors,
+        is_dynamic=environment.is_dynamic,
+        lifetimes_s=_lifetimes_s(log, start_ms, slots / cores)
+        if losses and not environment.is_dynamic
+        else None,
+        losses=tuple(losses)
+        if not environment.is_dynamic or any(each.any() for each in repeats.values())
+        else (),
+        repeated_tasks=sum(
+            times.stages[key].outcomes.count(LOST) + times.stages[key].totals["resubmitted"] for key in keys
+        ),
         cache_fill=_cache_fill(cached_bytes, times, executors),
         missing_share=missing_share,
     )
 
 
+def _tasks_per_executor(
+    keys: list[StageKey], times: TaskTimes, cores: float, environment: Environment
+) -> dict[StageKey, float]:
+    """Tell how many tasks of each stage an executor can run at once.
+
+    Its scarcest resource decides, as the stage's profile asks for them. The log may not name every resource. So if
+    tasks of a profile waited, and yet no executor ever ran that many, the most that one did run decides.
+    """
+    default_has, default_needs = times.profiles.get(0, ({}, {}))
+    limits = {}
+    for profile in {times.stages[key].profile_id for key in keys}:
+        has, needs = times.profiles.get(profile, ({}, {}))
+        has = default_has | has | {"cpus": has.get("cores", cores) if profile else cores}
+        needs = {"cpus": environment.task_cpus} | (needs or default_needs)
+        limit: float = min(
+            math.floor(has[name] / amount + ROUNDING)
+            for name, amount in needs.items()
+            if amount > 0 and name in has
+        )
+        if needs["cpus"] == 1 and limit == math.floor(cores):  # executors may differ in their cores
+            limit = cores
+        stages = [times.stages[key] for key in keys if times.stages[key].profile_id == profile]
+        limits[profile] = max(1, min(limit, _most_while_tasks_waited(stages)))
+    return {key: limits[times.stages[key].profile_id] for key in keys}
+
+
+def _most_while_tasks_waited(stages: list[StageTimes]) -> float:
+    """Count the most tasks that ran at once on an executor. It is infinite unless long tasks waited for one another."""
+    if not any(_has_queued(stage) for stage in stages):
+        return math.inf
+    launch_ms = np.concatenate([stage.launch_ms for stage in stages])
+    finish_ms = np.concatenate([stage.finish_ms for stage in stages])
+    executors, _ = pd.factorize(np.array([id for stage in stages for id in stage.executor_ids], dtype=object))
+    # With each executor's tasks in a time of their own, one count does for all. Spark launches a slot's next task a
+    # moment before it records the end of the last.
+    offsets_ms = executors * (finish_ms.max() - launch_ms.min() + 1)
+    return most_at_once(
+        offsets_ms + launch_ms, offsets_ms + np.maximum(finish_ms - HANDOVER_MS, (launch_ms + finish_ms) / 2)
+    )
+
+
+def _has_queued(stage: StageTimes) -> bool:
+    """Short tasks may wait only for the driver, or for an executor that has their data."""
+    succeeded = np.array(stage.outcomes) == SUCCEEDED
+    launch_ms = np.array(stage.launch_ms)[succeeded]
+    duration_ms = np.array(stage.finish_ms)[succeeded] - launch_ms
+    return len(launch_ms) > 0 and MIN_QUEUED_MS <= np.median(duration_ms) <= np.ptp(launch_ms) + HANDOVER_MS
+
+
+def _repeated_tasks(keys: list[StageKey], log: EventFile, times: TaskTimes) -> dict[StageKey, np.ndarray]:
+    """Mark the tasks that were lost with an executor, and the successes beyond those that a stage needed."""
+    successes: Counter[int] = Counter()
+    repeats = {}
+    for key in sorted(keys):
+        outcomes = np.array(times.stages[key].outcomes)
+        shape = log.stages[StageKey(key.id, 0)].shape if StageKey(key.id, 0) in log.stages else None
+        counts = successes[key.id] + (outcomes == SUCCEEDED).cumsum()
+        is_extra = (outcomes == SUCCEEDED) & (
+            counts > (shape.task_count if shape and shape.task_count else math.inf)
+        )
+        repeats[key] = (outcomes == LOST) | is_extra
+        successes[key.id] = counts[-1]
+    return repeats
+
+
+def _lifetimes_s(log: EventFile, start_ms: int, slots_per_core: float) -> np.ndarray:
+    """When each slot of each executor came and went."""
+    removed_ms = {change.executor_id: change.time_ms for change in log.executor_changes if not change.added}
+    lifetimes_ms = []
+    for change in log.executor_changes:
+        if change.added:
+            lifetime_ms = [change.time_ms or start_ms, removed_ms.get(change.executor_id) or math.inf]
+            lifetimes_ms += [lifetime_ms] * max(1, round(change.added.cores * slots_per_core))
+    return (np.array(lifetimes_ms).reshape(-1, 2) - start_ms).clip(min=0) / 1000
+
+
 def _stage_tasks(
-    key: StageKey, times: StageTimes, facts: Stage, start_ms: int, slots_per_executor: int
+    key: StageKey,
+    times: StageTimes,
+    facts: Stage,
+    start_ms: int,
+    slots_per_executor: float,
+    is_repeated: np.ndarray,
 ) -> StageTasks:
     order = np.argsort(times.launch_ms, kind="stable")
     launch_ms = np.array(times.launch_ms)[order]
@@ -90,11 +205,17 @@ def _stage_tasks(
             is_first[position] = True
     loading_ms = np.median(np.array(times.loading_ms)[order][is_first])
 
-    lost = _lost_tasks(facts, times)
+    is_repeated = is_repeated[order]
+    has_failed = np.array(times.outcomes)[order] == FAILED
+    records = np.array(times.records)[order]
+    lost = 0 if key.attempt else _lost_tasks(facts, times)
     if lost:  # They are taken to be like the others, and to start with the first.
         launch_ms = np.concatenate([np.full(lost, launch_ms[0]), launch_ms])
         duration_ms = np.concatenate([resampled(duration_ms, lost), duration_ms])
         is_first = np.arange(len(launch_ms)) < is_first.sum()
+        is_repeated, has_failed = (
+            np.append(np.full(lost, False), each) for each in (is_repeated, has_failed)
+        )
 
     submitted_ms = min(times.submitted_ms or np.inf, launch_ms[0])
     return StageTasks(
@@ -102,7 +223,15 @@ def _stage_tasks(
         submitted_s=max(0, submitted_ms - start_ms) / 1000,
         launch_s=(launch_ms - start_ms) / 1000,
         duration_s=duration_ms / 1000,
+        is_barrier=times.is_barrier,
         is_first=is_first,
+        is_repeated=is_repeated if is_repeated.any() else None,
+        has_failed=has_failed if has_failed.any() else None,
+        records=records if records.any() and not lost else None,
+        moved_bytes=times.totals["input_bytes"] + times.totals["shuffled_bytes"],
+        collecting_s=times.totals["collecting_ms"] / 1000,
+        spilled_bytes=times.totals["spilled_bytes"],
+        sized_by=times.sized_by if len(order) > 1 or times.sized_by.endswith("PartitionBytes") else "",
         loading_s=float(loading_ms) / 1000,
         splits_input=bool(facts.shape and facts.shape.sources and not facts.shape.is_partial),
     )
@@ -182,9 +311,9 @@ def _mark_cache_readers(stages: dict[StageKey, StageTasks], log: EventFile) -> i
         facts = log.stages[key]
         shape = facts.shape or StageShape(0)
         sources = {source.rdd_id for source in shape.sources or ()}
-        reused_s = [compute_s[id] for id in shape.cached_ids if id in compute_s]
+        reused_s = [compute_s[id] for id in shape.memory_only_ids if id in compute_s]
         if reused_s and sources <= read_sources:  # With a new source, the input may be mostly that.
-            stages[key] = replace(stage, recompute_s=max(reused_s))
+            stages[key] = replace(stage, recompute_s=max(reused_s), moved_bytes=0)
             cached_bytes = max(cached_bytes, facts.usage.bytes_read)
         if not shape.is_partial:
             read_sources |= sources

@@ -119,6 +119,9 @@ def _estimate(simulation: Simulation, scenario: Scenario) -> Estimate:
         others.append(replace(scenario, cache_cost=0))
         others.append(replace(scenario, cache_cost=WORST_CACHE_COST, usable_memory=RISKY_CACHE_FILL))
     shifts = [0, *(math.log(simulation.runtime_s(other)) - median for other in others)]
+    shifts.append(
+        math.log(log.runtime_s / simulation.runtime_s(Scenario(log.cores)))
+    )  # executors may be lost again
     return Estimate(median, math.hypot(scale, min(shifts) / REACH), math.hypot(scale, max(shifts) / REACH))
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from repro.advise.models.assumptions import Assumption
 from repro.advise.models.config_checks import USER_STACK_LEVEL, as_table
 from repro.advise.models.fitted import Fitted
+from repro.advise.models.replay.findings import Finding, findings
 from repro.advise.models.replay.replay_model import SIMULATION, ReplayModel, cache_is_at_risk
 from repro.advise.models.replay.scheduling import Scenario, Simulation
 from repro.advise.models.replay.task_log import TaskLog
@@ -39,6 +40,9 @@ CACHE_OVERFLOWED = (
 REPARTITIONED = (
     "Some stages had about one task for each core or executor, so their number of tasks is assumed to follow the "
     "cluster. If the job fixes that number, change it with the cluster. The interval covers both cases."
+)
+NO_ROOM = (
+    "At some of these sizes the job cannot run: a barrier stage needs a slot for each of its tasks at once."
 )
 OTHER_INPUT = (
     "No log has that input_bytes, so every stage's work is assumed to grow in proportion to the input. "
@@ -71,6 +75,7 @@ class Replayed(Fitted):
             X["input_bytes"] = runs["input_bytes"]
         features = list(X)
         X[SIMULATION] = [Simulation(log) for log in logs]
+        self._simulation = X[SIMULATION].iloc[-1]
         y = runs["runtime_s"]
         self.runs = runs
         super().__init__("replay", ReplayModel().fit(X, y), X, y, features, job=None, seed=0, runs=runs)
@@ -86,13 +91,31 @@ class Replayed(Fitted):
     def sizes(self) -> list[int]:
         """List the sizes that are worth comparing, in `unit`. The logged one is among them."""
         ratios = np.geomspace(1 / GRID_RATIO, GRID_RATIO, GRID_STEPS)
-        return sorted({max(1, round(getattr(self.log, self.unit) * ratio)) for ratio in ratios})
+        sizes = sorted({max(1, round(getattr(self.log, self.unit) * ratio)) for ratio in ratios})
+        return [size for size in sizes if self._simulation.can_run(size * self._cores_for_each(self.unit))]
 
     def count(self, configs: pd.DataFrame, name: str) -> np.ndarray:
         """Count the whole "cores", "executors" or "nodes" that each configuration needs."""
         if name in configs:
             return _positive(configs, name)
         return np.ceil((self._cores(configs) / self._cores_for_each(name)).round(6))
+
+    def findings(self) -> pd.DataFrame:
+        """List what is worth changing in the latest log's job, the largest saving first. A healthy job has no row.
+
+        Returns:
+            The `kind` of each finding, its `stage`, the `fact` in the log, the `change` that was replayed, the
+            `saving_s` that it gave, and the `advice` on how to make it. None holds any text of the log.
+        """
+        return pd.DataFrame(findings(self._simulation), columns=list(Finding._fields))
+
+    def only_failed(self, configs: Any) -> np.ndarray:
+        """Tell which clusters have too few slots for a barrier stage, which can then never start."""
+        return np.array([not self._simulation.can_run(cores) for cores in self._cores(as_table(configs))])
+
+    def success_chance(self, configs: Any) -> np.ndarray:
+        """Compute the chance that one new run does not fail. It is 0 on such a cluster."""
+        return np.where(self.only_failed(configs), 0, super().success_chance(configs))
 
     def notes(self) -> list[str]:
         """Say that the answer is a replay."""
@@ -180,6 +203,8 @@ def _assumed_in(simulation: Simulation, scenario: Scenario) -> list[tuple[str, s
     """Each feature whose effect the log does not show, with a message that says why."""
     log = simulation.log
     assumed = []
+    if not simulation.can_run(scenario.cores):
+        assumed.append(("cores", NO_ROOM))
     if cache_is_at_risk(simulation, scenario):
         message = CACHE_OVERFLOWED if log.cache_fill > 1 else CACHE_RISK
         assumed.append(("cores", message.format(fill=log.cache_fill, cores=log.cores)))

@@ -1,12 +1,13 @@
 """Schedule the tasks of one log on a cluster of another size.
 
-Each task goes to the slot that is free first, in the order of the log (Graham's list scheduling). A stage waits
-for the stages that had ended when it was submitted, and then for as long as the driver took in the log.
+Each task goes to the slot that is free first, in the order of the log (Graham's list scheduling). A stage starts when
+those that it needs have ended, and the driver has then taken as long as it did in the log.
 """
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from heapq import heapreplace
+from heapq import heappop, heappush, heapreplace
 
 import numpy as np
 
@@ -23,13 +24,19 @@ MAX_WARM_UP_SHARE = 0.6  # and at most this share of the median task.
 OVERHEAD_S = 2  # Up to this much of a task
 OVERHEAD_EXPONENT = 0.2  # grows with this power of the cluster's size,
 EARLY_WAVES = 2  # until its slot has run this many tasks of the stage.
+# Tasks share disks and a network. The time that a task takes to move its data, at this rate, grows with a power of the
+# number of tasks that run at once.
+MOVED_BYTES_PER_S = 25e6
+CONTENTION_EXPONENT = 0.2
+# Computing lost data again takes this share of the first time, which also warmed up the JVM and filled the cache.
+RECOMPUTED_SHARE = 0.75
 # If a stage has twice the tasks for the same data, each takes 2 ** -SPLIT_EXPONENT times as long.
 SPLIT_EXPONENT = 0.8
 
 # With this many tasks for each slot, still more and shorter ones would change the stage's time very little.
 MAX_WAVES = 100
 MAX_SLOTS = 10**6
-TIME_DECIMALS = 3  # logs count milliseconds
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -56,87 +63,122 @@ class Simulation:
 
     Attributes:
         log: the log.
-        correction: the factor on the tasks' share of the time that makes the replay exact at the logged size.
+        is_needed: for each stage, which tasks it would have run if no executor had been lost.
+        warm_tasks_s: the times of those tasks, without the warm-up.
+        correction: the factor on the tasks' share of the time that makes the replay of the run as it happened exact.
             It is far from 1 if the run waited for something that the replay does not know.
     """
 
     def __init__(self, log: TaskLog) -> None:
         self.log = log
         self._warm_ups_s = [_warm_up_s(stage) for stage in log.stages]
-        self._warm_tasks_s = list(map(_without_warm_up, log.stages, self._warm_ups_s))
+        all_tasks_s = list(map(_without_warm_up, log.stages, self._warm_ups_s))
+        self.is_needed = [
+            np.full(len(stage.launch_s), True) if stage.is_repeated is None else ~stage.is_repeated
+            for stage in log.stages
+        ]
+        self.warm_tasks_s = [
+            tasks_s[is_needed] for tasks_s, is_needed in zip(all_tasks_s, self.is_needed, strict=True)
+        ]
         self._times_s: dict[Scenario, float] = {}
 
-        # A stage may begin in the millisecond in which another ends, and floating-point error must not part them.
-        submitted_s = np.round([stage.submitted_s for stage in log.stages], TIME_DECIMALS)
-        ends_s = np.round([stage.finish_s.max() for stage in log.stages], TIME_DECIMALS)
-        ends_s = np.maximum(ends_s, np.nextafter(submitted_s, np.inf))  # so that none waits for itself
-        self._by_end = np.argsort(ends_s, kind="stable").tolist()
-        # For each stage, how many had ended when it was submitted, and how long ago the last of those had.
-        sorted_ends_s = np.concatenate([[0], ends_s[self._by_end]])
-        ended_counts = np.searchsorted(sorted_ends_s[1:], submitted_s, side="right")
-        self._ended_counts = ended_counts.tolist()
-        self._gaps_s = (submitted_s - sorted_ends_s[ended_counts]).tolist()
+        ends_s = np.array([stage.finish_s.max() for stage in log.stages])
+        self._gaps_s = [
+            max(0, stage.submitted_s - ends_s[list(stage.waits_for)].max(initial=0)) for stage in log.stages
+        ]
         self._last_gap_s = max(0, log.runtime_s - ends_s.max())
+        self._followers: list[list[int]] = [[] for _ in log.stages]
+        for number, stage in enumerate(log.stages):
+            for earlier in stage.waits_for:
+                self._followers[earlier].append(number)
 
-        self._driver_s = self._schedule(None)
-        tasks_s = self._schedule(Scenario(log.cores)) - self._driver_s
+        self._driver_s = self._schedule(log.cores, lambda _: np.empty(0))
+        tasks_s = self._schedule(log.cores, all_tasks_s.__getitem__, log.lifetimes_s) - self._driver_s
         self.correction = max(0, log.runtime_s - self._driver_s) / tasks_s if tasks_s > 0 else 1.0
 
     def runtime_s(self, scenario: Scenario) -> float:
-        """Predict the time of the whole run, in seconds."""
+        """Predict the time of the whole run on executors that stay, in seconds."""
         if scenario not in self._times_s:
-            tasks_s = self._schedule(scenario) - self._driver_s
-            self._times_s[scenario] = self._driver_s + self.correction * tasks_s
+            end_s = self._schedule(scenario.cores, lambda number: self._tasks_s(number, scenario))
+            self._times_s[scenario] = self._driver_s + self.correction * (end_s - self._driver_s)
         return self._times_s[scenario]
+
+    def saving_s(self, changes: Mapping[int, np.ndarray]) -> float:
+        """Predict how much sooner the logged cluster would end, if some stages had other tasks than `warm_tasks_s`."""
+        end_s = self._schedule(self.log.cores, lambda number: changes.get(number, self.warm_tasks_s[number]))
+        return (
+            self.runtime_s(Scenario(self.log.cores))
+            - self._driver_s
+            - self.correction * (end_s - self._driver_s)
+        )
+
+    def slots_of(self, stage: StageTasks | None, cores: float) -> int:
+        """Count how many tasks of a stage fit on a cluster. With None, count the most of any stage."""
+        slots = cores * self.log.slots / self.log.cores * (1 if stage is None else stage.slot_share)
+        return min(max(1, math.floor(slots + ROUNDING)), MAX_SLOTS)
+
+    def can_run(self, cores: float) -> bool:
+        """Tell whether a cluster has a slot for every task of each barrier stage."""
+        stages = zip(self.log.stages, self.warm_tasks_s, strict=True)
+        return all(
+            len(tasks_s) <= self.slots_of(stage, cores) for stage, tasks_s in stages if stage.is_barrier
+        )
 
     def cache_fill(self, scenario: Scenario) -> float:
         """Compute the size of the cached data over the memory for it, if each core brings the same memory."""
         return self.log.cache_fill * scenario.input_ratio * self.log.cores / scenario.cores
 
-    def _schedule(self, scenario: Scenario | None) -> float:
-        """Return when the run ends. With no scenario, the tasks take no time."""
+    def _schedule(
+        self, cores: float, tasks_of: Callable[[int], np.ndarray], lifetimes_s: np.ndarray | None = None
+    ) -> float:
+        """Return when the run ends. `tasks_of` gives a stage's tasks, and `lifetimes_s` replaces slots that stay."""
         log = self.log
-        slots = 1 if scenario is None else self._slots(scenario)
-        # Slots that the logged run did not have arrive with its last one.
-        free_s = log.arrivals_s[np.minimum(np.arange(slots), log.slots - 1)].astype(float)
+        slots = _Slots(*(self._staying_slots(cores) if lifetimes_s is None else lifetimes_s.T))
         ends_s = [0.0] * len(log.stages)
-        ended_count = 0
-        latest_end_s = 0.0
-        for number in range(len(log.stages)):
-            for earlier in self._by_end[ended_count : self._ended_counts[number]]:
-                latest_end_s = max(latest_end_s, ends_s[earlier])
-            ended_count = self._ended_counts[number]
-            ready_s = latest_end_s + self._gaps_s[number]
-            if scenario is None:
-                ends_s[number] = max(ready_s, free_s[0])
-            else:
-                tasks_s = self._tasks_s(number, scenario, slots)
-                ends_s[number] = _run_stage(free_s, ready_s, tasks_s, self._warm_ups_s[number])
+        unfinished = [len(stage.waits_for) for stage in log.stages]
+        ready = sorted((self._gaps_s[number], number) for number, count in enumerate(unfinished) if not count)
+        while ready:
+            ready_s, number = heappop(ready)
+            stage = log.stages[number]
+            ends_s[number] = slots.run(stage, ready_s, tasks_of(number), self._warm_ups_s[number])
+            for later in self._followers[number]:
+                unfinished[later] -= 1
+                if not unfinished[later]:
+                    needed_s = max(ends_s[each] for each in log.stages[later].waits_for)
+                    heappush(ready, (needed_s + self._gaps_s[later], later))
         return float(max(ends_s) + self._last_gap_s)
 
-    def _slots(self, scenario: Scenario) -> int:
-        slots = math.floor(scenario.cores * self.log.slots / self.log.cores + 1e-9)
-        return min(max(1, slots), MAX_SLOTS)
+    def _staying_slots(self, cores: float) -> tuple[np.ndarray, np.ndarray]:
+        """Further slots arrive as a typical one did or, where executors are asked for step by step, with the last."""
+        count = self.slots_of(None, cores)
+        logged_s = self.log.arrivals_s
+        further_s = logged_s[-1] if self.log.is_dynamic else np.median(logged_s)
+        return np.append(logged_s, np.full(count, further_s))[:count], np.full(count, np.inf)
 
-    def _tasks_s(self, number: int, scenario: Scenario, slots: int) -> np.ndarray:
+    def _tasks_s(self, number: int, scenario: Scenario) -> np.ndarray:
         """The time of each of a stage's tasks in a slot that is warm."""
         stage = self.log.stages[number]
-        tasks_s = self._warm_tasks_s[number]
+        tasks_s = self.warm_tasks_s[number]
+        if len(tasks_s) == 0:
+            return tasks_s
+        slots = self.slots_of(None, scenario.cores)
         size_ratio = slots / self.log.slots
-
         if stage.recompute_s:
             tasks_s = self._with_cache_misses(tasks_s, stage.recompute_s, scenario)
 
-        if stage.follows_cluster and scenario.repartitions:
+        if stage.follows_cluster and scenario.repartitions and not stage.is_barrier:
             count = max(1, round(len(tasks_s) * size_ratio))
             data_ratio = scenario.input_ratio * (len(tasks_s) / count) ** SPLIT_EXPONENT
-            return resampled(tasks_s, count) * data_ratio
+            return resampled(tasks_s, count) * data_ratio  # the exponent holds their contention too
 
         if scenario.input_ratio != 1:
             count = len(tasks_s)
             if stage.splits_input:
                 count = min(math.ceil(count * scenario.input_ratio), max(count, MAX_WAVES * slots))
             tasks_s = resampled(tasks_s, count) * scenario.input_ratio * len(tasks_s) / count
+        moving_share = min(1, stage.moved_bytes / MOVED_BYTES_PER_S / max(stage.duration_s.sum(), ROUNDING))
+        busy_ratio = min(slots, len(tasks_s)) / min(self.log.slots, len(self.warm_tasks_s[number]))
+        tasks_s = tasks_s * (1 + moving_share * (busy_ratio**CONTENTION_EXPONENT - 1))
         early_share = min(1, EARLY_WAVES * min(slots, self.log.slots) / len(tasks_s))
         growth = early_share * (size_ratio**OVERHEAD_EXPONENT - 1)
         return tasks_s + growth * np.minimum(tasks_s, OVERHEAD_S)
@@ -146,7 +188,7 @@ class Simulation:
         misses = _miss_share(self.cache_fill(scenario) / scenario.usable_memory)
         logged_misses = _miss_share(self.log.cache_fill / scenario.usable_memory)
         if misses >= logged_misses:
-            return tasks_s + scenario.cache_cost * (misses - logged_misses) * recompute_s
+            return tasks_s + scenario.cache_cost * (misses - logged_misses) * RECOMPUTED_SHARE * recompute_s
         if self.log.cache_fill <= 1:
             return tasks_s
         # The quickest tasks show what it takes if the data is there.
@@ -155,19 +197,48 @@ class Simulation:
         return tasks_s - saved_share * np.maximum(tasks_s - hit_s, 0)
 
 
-def _run_stage(free_s: np.ndarray, ready_s: float, tasks_s: np.ndarray, warm_up_s: float) -> float:
-    """Give each task to the slot that is free first, update `free_s`, and return when the last task ends."""
-    free_s.sort()
-    used = min(len(tasks_s), len(free_s))
-    heap = (np.maximum(free_s[:used], ready_s) + warm_up_s).tolist()  # a sorted list is a heap
-    end_s = 0.0
-    for task_s in tasks_s.tolist():
-        finish_s = heap[0] + task_s
-        heapreplace(heap, finish_s)
-        if finish_s > end_s:
-            end_s = finish_s
-    free_s[:used] = heap
-    return end_s
+class _Slots:
+    """When each slot of a cluster is next free, and when it is lost."""
+
+    def __init__(self, free_s: np.ndarray, lost_s: np.ndarray) -> None:
+        self._free_s = free_s.astype(float)
+        self._lost_s = lost_s
+
+    def run(self, stage: StageTasks, ready_s: float, tasks_s: np.ndarray, warm_up_s: float) -> float:
+        """Give each task to the slots that are free first, and return when the last task ends."""
+        if len(tasks_s) == 0:
+            return max(ready_s, self._free_s.min()) if stage.is_repeated is None else ready_s
+        starts_s = np.maximum(self._free_s, ready_s)
+        order = np.lexsort([self._free_s, starts_s >= self._lost_s])
+        # A task that needs more than the stage with the most slots takes a group of slots.
+        count = max(1, math.floor(len(order) * stage.slot_share + ROUNDING))
+        width = len(order) // count
+        groups = order[: count * width].reshape(count, width)
+        if np.isinf(self._lost_s).all():
+            groups = groups[: len(tasks_s)]
+        group_starts_s = starts_s[groups].max(axis=1) + warm_up_s
+        if stage.is_barrier:
+            group_starts_s[: len(tasks_s)] = group_starts_s[: len(tasks_s)].max()
+        lost_s = self._lost_s[groups].min(axis=1).tolist()
+        heap = sorted(
+            zip(group_starts_s.tolist(), range(len(groups)), strict=True)
+        )  # a sorted list is a heap
+
+        held_from = len(tasks_s)
+        if stage.early_reducers:
+            held_from = stage.early_reducers.after_maps + count
+        free_s = {}
+        for number, task_s in enumerate(tasks_s.tolist()):
+            if number == held_from and stage.early_reducers:
+                for _ in range(int(min(stage.early_reducers.slots, stage.early_reducers.most_share * count))):
+                    heappop(heap)
+            while heap[0][0] >= lost_s[heap[0][1]] and len(heap) > 1:
+                heappop(heap)
+            start_s, group = heap[0]
+            free_s[group] = start_s + task_s
+            heapreplace(heap, (start_s + task_s, group))
+        self._free_s[groups[list(free_s)]] = np.array(list(free_s.values()))[:, None]
+        return max(free_s.values())
 
 
 def _warm_up_s(stage: StageTasks) -> float:

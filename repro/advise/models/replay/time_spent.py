@@ -12,22 +12,18 @@ def stage_table(log: TaskLog) -> pd.DataFrame:
     """Describe each stage.
 
     Returns:
-        A row for each, in the order of the log. `share_s` is its tasks' time over the cluster's slots, and
-        `held_up_s` is how much sooner it would have ended without its `slow_tasks`.
+        A row for each, in the order of the log. `share_s` is its tasks' time over the slots that they could have.
     """
     rows = []
     for stage in log.stages:
-        usual_s = _usual_limit_s(stage)
-        usual_end_s = (stage.launch_s + np.minimum(stage.duration_s, usual_s)).max()
         rows.append(
             {
                 "stage": stage.name,
                 "tasks": len(stage.duration_s),
-                "share_s": stage.duration_s.sum() / log.slots,
+                "share_s": _share_s(stage, log),
+                "span_s": stage.finish_s.max() - stage.submitted_s,
                 "median_task_s": np.median(stage.duration_s),
                 "longest_task_s": stage.duration_s.max(),
-                "slow_tasks": (stage.duration_s > usual_s).sum(),
-                "held_up_s": stage.finish_s.max() - usual_end_s,
             }
         )
     return pd.DataFrame(rows)
@@ -45,12 +41,16 @@ def driver_s(log: TaskLog) -> float:
 
 def idle_s(log: TaskLog) -> float:
     """Add up the time that slots stood empty while other tasks ran, over the cluster's slots."""
-    busy_s = sum(stage.duration_s.sum() for stage in log.stages) / log.slots
+    busy_s = sum(_share_s(stage, log) for stage in log.stages)
     return max(0, log.runtime_s - driver_s(log) - busy_s)
 
 
-def _usual_limit_s(stage: StageTasks) -> float:
-    """The first task in a slot is slower, and that is no fault of its data."""
+def _share_s(stage: StageTasks, log: TaskLog) -> float:
+    return float(stage.duration_s.sum() / (stage.slot_share * log.slots))
+
+
+def usual_limit_s(stage: StageTasks) -> float:
+    """Give the time beyond which a task is slow. The first in a slot is slower, and that is no fault of its data."""
     medians_s = [np.median(stage.duration_s)]
     if stage.is_first is not None:
         medians_s.append(np.median(stage.duration_s[stage.is_first]))
