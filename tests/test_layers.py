@@ -32,6 +32,10 @@ def test_what_the_lessons_use_loads_no_code_that_gets_runs():
     assert [name for name in loaded if name.startswith(("repro.collect", "repro.cli"))] == []
 
 
+def test_importing_logs_loads_no_model():
+    assert "sklearn" not in modules_loaded_by("from repro import import_runs")
+
+
 def test_every_warning_names_its_class():
     calls = [
         (path.name, node)
