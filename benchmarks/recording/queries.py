@@ -12,8 +12,8 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
-ORDERS = 6_000_000
-CUSTOMERS = 750_000
+ORDERS = 16_000_000
+CUSTOMERS = 2_000_000
 FILES = 16
 COMMON = {
     "spark.eventLog.enabled": "true",
