@@ -3,7 +3,7 @@
 `make validate` runs notebooks/validation/, which use the names below. They are no part of the installed package.
 """
 
-from benchmarks.validation.accuracy_report import AccuracyReport, learning_curves
+from benchmarks.validation.accuracy_report import AccuracyReport, against_best_rival, learning_curves
 from benchmarks.validation.beyond_splits import (
     larger_input_splits,
     new_machine_splits,
@@ -30,7 +30,7 @@ from benchmarks.validation.datasets import (
 from benchmarks.validation.deadline_chances import deadline_outcomes, reliability_table
 from benchmarks.validation.decisions import errors_by_run_count, runs_needed, runs_to_find_cheapest
 from benchmarks.validation.failed_picks import pick_outcomes, picks_table
-from benchmarks.validation.logged_jobs import own_logs, plain_replay_s, usp_logs
+from benchmarks.validation.logged_jobs import plain_replay_s, query_logs, sleeping_logs, usp_logs, yarn_logs
 from benchmarks.validation.public_claims import (
     geometric_mean,
     halving_ratios,
@@ -56,6 +56,7 @@ __all__ = [
     "MODELS",
     "SCOUT_FEATURES",
     "AccuracyReport",
+    "against_best_rival",
     "aloja",
     "bell",
     "c3o",
@@ -76,11 +77,11 @@ __all__ = [
     "mean_of",
     "new_job_splits",
     "new_machine_splits",
-    "own_logs",
     "own_runs_only",
     "pick_outcomes",
     "picks_table",
     "plain_replay_s",
+    "query_logs",
     "random_splits",
     "reliability_table",
     "resized_cluster_splits",
@@ -91,7 +92,9 @@ __all__ = [
     "scout",
     "scout_jobs",
     "setting_splits",
+    "sleeping_logs",
     "summarize",
     "tuning_gains",
     "usp_logs",
+    "yarn_logs",
 ]

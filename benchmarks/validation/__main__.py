@@ -15,9 +15,10 @@ from repro.reproduce import Task, run_notebooks, with_parameters
 
 PAGE = "docs/accuracy.md"
 README_BLOCK = re.compile(r"(?s)(?<=<!-- accuracy: written by make validate -->\n).*?(?=<!-- end -->)")
+README_TOPICS = ("- **One job.", "- **A new job.", "- **One log.")
 INTRODUCTION = (
     "`make validate` writes this page. [The default model](auto.md) has the method. These are its main results on "
-    "public data, with another method's in brackets. Its constants were tuned on the same data."
+    "public data, with the best rival's in brackets. Its constants were tuned on the same data."
 )
 SOURCES = [Path("repro/advise"), Path("repro/collect/logs"), Path("benchmarks/validation")]
 
@@ -44,7 +45,10 @@ def main() -> None:
     page = "\n\n".join(
         ["# How accurate is it?", INTRODUCTION, headlines.rstrip(), *results.pieces, *results.remarks()]
     )
-    readme = README_BLOCK.sub(lambda _: headlines, README.read_text(encoding="utf-8"))
+    in_readme = "".join(
+        line for line in headlines.splitlines(keepends=True) if line.startswith(README_TOPICS)
+    )
+    readme = README_BLOCK.sub(lambda _: in_readme, README.read_text(encoding="utf-8"))
     contents = {f"figures/{name}": content for name, content in results.files.items()}
     contents[PAGE] = f"{page}\n".replace("](validation/", "](../figures/validation/").encode()
     contents[str(README)] = readme.encode()

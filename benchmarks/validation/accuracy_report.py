@@ -10,11 +10,17 @@ from repro.report import Report
 
 
 class AccuracyReport(Report):
-    """A report whose main findings also go to the README, and to the top of docs/accuracy.md."""
+    """A report whose main findings also go to the top of docs/accuracy.md, and some to the README."""
 
     def headline(self, topic: str, text: str) -> None:
         """Add such a finding, in Markdown. It replaces an earlier one on the same topic."""
         self._save("findings", topic, f"**{topic}.** {text}")
+
+
+def against_best_rival(errors: pd.Series) -> str:
+    """Write the default model's error, and that of the best other model, as in "4.6% (*SVR*: 6.4%)"."""
+    rival = errors.drop("auto").idxmin()
+    return f"{errors['auto']:.1f}% (*{rival}*: {errors[rival]:.1f}%)"
 
 
 def learning_curves(ax: Axes, summary: pd.DataFrame, ylabel: str, colours: Sequence[str] = ()) -> None:

@@ -43,6 +43,8 @@ USP_TUNING_JOBS = {
     "sort-4885137",
     "wikipedia-52304",
 }
+# The other queries were set aside before any of these logs was recorded.
+TUNING_QUERIES = {"join", "skewed_join", "spill"}
 USP_DIGEST = (
     "502b202824e648968f4fdbd576597e86596226baf953731e905d4004d26a8157"  # of all the logs, in the order above
 )
@@ -97,14 +99,29 @@ def usp_logs() -> pd.DataFrame:
     return logs
 
 
-def own_logs() -> pd.DataFrame:
-    """List the logs of Spark 4 and of YARN that come with the package. data/logs/README.md describes them.
-
-    Returns:
-        A row for each log, with its `job` and its `path`.
-    """
+def sleeping_logs() -> pd.DataFrame:
+    """List the `job` and `path` of our logs whose tasks sleep. data/logs/README.md describes them."""
     paths = sorted((files.ROOT / "data/logs").glob("*/*.xz"))
     return pd.DataFrame({"job": [path.parent.name for path in paths], "path": paths})
+
+
+def query_logs(folder: str = "queries") -> pd.DataFrame:
+    """List the `job`, `path` and `is_tuning` of our logs of real queries. Those in "fixed" ran with the advised fix."""
+    paths = sorted((files.ROOT / "data/logs" / folder).glob("*/*.xz"))
+    logs = pd.DataFrame({"job": [path.parent.name for path in paths], "path": paths})
+    return logs.assign(is_tuning=logs["job"].isin(TUNING_QUERIES))
+
+
+def yarn_logs() -> pd.DataFrame:
+    """List the `job`, `recording` and `path` of the histories of `yarn_large` on 1 and on 2 NodeManagers.
+
+    Those on 4 are left out, since four NodeManagers had only the machine's two cores.
+    """
+    rows = []
+    for folder in sorted((files.ROOT / "data/yarn_large").glob("*/histories")):
+        runs = pd.read_csv(folder.parent / "runs.csv").query("part == 'nodes' and nodes <= 2")
+        rows += [(run.job, folder.parent.name, folder / run.run_id) for run in runs.itertuples()]
+    return pd.DataFrame(rows, columns=["job", "recording", "path"])
 
 
 def plain_replay_s(tasks: pd.DataFrame, runtime_s: float, slots: int) -> float:
