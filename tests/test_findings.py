@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from spark_logs import end, job, start, write
-from test_replay import SHUFFLE, executors, in_new_folder, replayed, stage  # noqa: F401
+from test_replay import LOGS, SHUFFLE, executors, in_new_folder, replayed, stage  # noqa: F401
 from test_slots import hadoop_job, lost_half_way, waves
 
 import repro
@@ -111,3 +111,23 @@ def test_the_trouble_in_three_public_logs_is_named(cli):
     assert "Stage 7 has 2 tasks for 4 slots, and takes 45%" in cli("replay", folder / "taxi.xz").out
     assert "It lost 2 executors, and 53 tasks" in cli("replay", folder / "lost_executors.zstd").out
     assert "(out of memory)" in cli("replay", folder / "out_of_memory.zstd").error
+
+
+@pytest.mark.parametrize(
+    ("query", "kind"), [("few_tasks", "few tasks"), ("skewed_join", "skew"), ("spill", "memory")]
+)
+def test_a_real_rerun_with_the_fix_gains_about_what_was_predicted(query, kind):
+    before, after = (
+        repro.replay(LOGS / folder / query / "4_executors.xz") for folder in ("queries", "fixed")
+    )
+    largest = before.findings().iloc[0]
+    real_gain_s = before.runs["runtime_s"].item() - after.runs["runtime_s"].item()
+    assert largest["kind"] == kind
+    assert real_gain_s / 2 < largest["saving_s"] < 2 * real_gain_s
+    assert after.findings().empty
+
+
+@pytest.mark.parametrize("query", ["join", "aggregate", "cache"])
+def test_a_healthy_real_query_has_no_finding(query):
+    for log in (LOGS / "queries" / query).iterdir():
+        assert repro.replay(log).findings().empty
