@@ -22,14 +22,13 @@ from repro.errors import (
 
 if TYPE_CHECKING:
     from repro import course, notebook
-    from repro.advise.asking import ask, fleet
+    from repro.advise.asking import ask, fleet, review
     from repro.advise.loading import with_prices
     from repro.advise.models.fitted import Fitted
     from repro.advise.models.fitting import fit
     from repro.advise.plan.answer import Answer
     from repro.advise.plan.recommendation import recommend
     from repro.advise.plan.suggestion import suggest
-    from repro.advise.reviewing import review
     from repro.collect.jobs.measuring import measure
     from repro.collect.jobs.profiling import profile
     from repro.collect.jobs.submission import submit
@@ -83,7 +82,7 @@ _MODULE_OF_NAME = {
     "read_runs": "repro.tables.reading",
     "recommend": "repro.advise.plan.recommendation",
     "replay": "repro.collect.logs.replaying",
-    "review": "repro.advise.reviewing",
+    "review": "repro.advise.asking",
     "submit": "repro.collect.jobs.submission",
     "suggest": "repro.advise.plan.suggestion",
     "with_prices": "repro.advise.loading",

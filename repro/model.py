@@ -61,7 +61,7 @@ class Model(RegressorMixin, BaseEstimator, ABC):
         takes_new_categories: if True, a category that no run had gives a warning. If False, it is an error.
         has_own_intervals: if True, the model overrides `interval` and `chance_below`. If False, both are
             computed from its cross-validated residuals.
-        compared_by_default: if True, `compare` and `repro evaluate` try the model without being asked to.
+        compared_by_default: if True, `repro evaluate` tries the model without being asked to.
 
     Example:
         class Median(Model):

@@ -11,7 +11,7 @@ from repro.advise.loading import instance_types_in, priced
 from repro.advise.loading import load_runs as load
 from repro.advise.plan import question
 from repro.advise.plan.answer import decision
-from repro.advise.plan.candidates import candidates_for
+from repro.advise.plan.question import candidates_for
 from repro.advise.report import job_plots
 from repro.advise.report.display import say, show, warn_plainly
 from repro.errors import AssumptionWarning, InputError

@@ -1,6 +1,6 @@
-"""`repro.ask`, the one function that answers a question about a job, and `repro.fleet`, which asks it of every job.
+"""`repro.ask`, the one function that answers a question about a job, and `repro.fleet` and `repro.review`.
 
-It makes the same calls as the your-job notebook: `select_runs`, `fit`, `candidates_for`, `priced` and `recommend`.
+`ask` makes the same calls as the your-job notebook: `select_runs`, `fit`, `candidates_for`, `priced` and `recommend`.
 """
 
 import warnings
@@ -14,21 +14,25 @@ import pandas as pd
 from repro.advise.loading import Prices, instance_types_in, load_runs, priced
 from repro.advise.models.fitted import Fitted
 from repro.advise.models.fitting import fit
-from repro.advise.models.history import History
+from repro.advise.models.history import History, all_jobs
 from repro.advise.models.replay.replayed import FEATURES, Replayed
 from repro.advise.plan.answer import ANSWER_COLUMNS, Answer
-from repro.advise.plan.candidates import candidates_for, candidates_from_table, configuration
 from repro.advise.plan.prices import units_of_one_price
 from repro.advise.plan.question import (
     Deadline,
+    candidates_for,
+    candidates_from_table,
+    configuration,
     deadline_in_seconds,
     in_seconds,
     job_names,
     matching_jobs,
+    runs_of_job,
     select_runs,
     without_job_if_feature,
 )
 from repro.advise.plan.recommendation import ADDED_COLUMNS, predictions, recommend
+from repro.advise.report.history_review import review_runs
 from repro.cost import require_amount
 from repro.errors import (
     AssumptionWarning,
@@ -38,7 +42,7 @@ from repro.errors import (
     ReproWarning,
     option,
 )
-from repro.tables.attachments import JOB, attached, job_name
+from repro.tables.attachments import job_name
 from repro.tables.column_option import Columns
 from repro.tables.columns import PRICE, folded
 from repro.tables.interpreting import interpret
@@ -123,6 +127,7 @@ def ask(
             table, source = _priced_for(goal, table, runs, prices)
         fitted = fit(runs, target, features, model=model, seed=seed, instance_types=machines)
 
+        history = History.of(runs, features)
         todays_row = None
         if target != "runtime_s":
             goal = "lowest"
@@ -141,11 +146,10 @@ def ask(
                     warnings.simplefilter("ignore", ExtrapolationWarning)
                     warnings.filterwarnings("ignore", ".* would settle it", AssumptionWarning)
                 ranked = recommend(fitted, table, goal=goal, **terms)
-            todays_row = _today(fitted, ranked, runs, features, today or {}, prices, source, terms)
+            todays_row = _today(fitted, ranked, runs, history, today or {}, prices, source, terms)
 
     if runs_per_month is None:
-        all_dates = run_dates(runs if attached(runs, JOB) is None else attached(runs, JOB))
-        runs_per_month = History.of(runs, features).runs_per_month(all_dates)
+        runs_per_month = history.runs_per_month(run_dates(all_jobs(runs)))
     require_amount("The runs of a month", runs_per_month or 0)
     return Answer(
         job=job_name(runs),
@@ -227,6 +231,46 @@ def fleet(
     return table.sort_values("month_usd", ascending=False, kind="stable", ignore_index=True)
 
 
+def review(
+    runs: pd.DataFrame | str | Path,
+    features: Sequence[str] | None = None,
+    *,
+    job: str | None = None,
+    deadline_s: Deadline = None,
+    columns: Columns = None,
+) -> pd.DataFrame:
+    """Judge each run by what the earlier runs of its job predicted for its input and cluster.
+
+    Args:
+        runs: a runs table with dates and running times, or the path of a table or of logs. Without dates, the rows
+            are taken to be in order, with an `AssumptionWarning`.
+        features: the columns that explain a run's time. The default is those that give its input and its cluster.
+        job: which job to review. The default is each job by itself. A pattern such as "etl*" takes several as one.
+        deadline_s: the longest that the job may take: seconds, a time such as "1h", or a column. With it, the
+            result says when that will be missed.
+        columns: the column of any role that its name does not show, as for `read_runs`.
+
+    Returns:
+        The runs with their index, job by job and the oldest first. The added columns are `predicted_s`, its interval
+        `low_s` and `high_s`, and `unusual`, which depend on the earlier runs only; and `finding`, `change_pct` and
+        `explanation`, which use the later runs too. With a deadline, each job's last row also has the outlook.
+        docs/review.md describes them.
+
+    Raises:
+        InputError: the runs have no running time, or a column or the job is unknown.
+
+    Example:
+        reviewed = repro.review(repro.read_runs("nightly.csv"), deadline_s=7200)
+        print(reviewed.query("unusual")["explanation"], reviewed["outlook"].iloc[-1])
+    """
+    runs = _read(runs, columns)
+    if job:
+        runs = runs_of_job(runs, job)
+    if isinstance(features, str):
+        features = [features]
+    return review_runs(runs, features, deadline_s)
+
+
 def is_fleet(runs: pd.DataFrame, job: str | None, features: Sequence[str]) -> bool:
     """Tell whether a command is about several jobs. Those of a pattern are one, unless they ran side by side."""
     runs = without_job_if_feature(runs, features)
@@ -275,18 +319,17 @@ def _today(
     fitted: Fitted,
     ranked: pd.DataFrame,
     runs: pd.DataFrame,
-    features: list[str],
+    history: History,
     given: Mapping[str, Any],
     prices: Prices,
     source: str,
     terms: Mapping[str, Any],
 ) -> pd.Series | None:
     """Predict and price today's cluster, for the input of the first candidate. None if it is not known."""
-    history = History.of(runs, features)
+    features = history.features
     known = history.today | {name: ranked[name].iloc[0] for name in history.sizes}
-    values = {name: value for name, value in known.items() if folded(name) not in map(folded, given)} | dict(
-        given
-    )
+    values = {name: value for name, value in known.items() if folded(name) not in map(folded, given)}
+    values |= given
     if len(values) < len(features) and not given:
         return None
     setting = configuration(runs, features, values)

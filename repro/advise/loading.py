@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
-from repro.advise.models.attached import replay_of
+from repro.advise.models.fitting import replay_of
 from repro.advise.models.replay.replayed import SIZES
 from repro.advise.plan.prices import (
     PriceList,
@@ -18,6 +18,7 @@ from repro.advise.plan.prices import (
     driver_nodes,
     instance_types_of,
     recorded_prices,
+    require_one_type,
     units_of_one_price,
 )
 from repro.collect.logs.formats import is_log
@@ -34,7 +35,7 @@ from repro.tables.values import require_columns
 if TYPE_CHECKING:
     from repro.collect.aws.account import Account
 
-# The ways in which a user can give prices: see `load_prices`.
+# The ways in which a user can give prices: see `with_prices`.
 Prices: TypeAlias = str | Path | pd.DataFrame | float | None
 
 # Such a file is no archive of logs, even if it is compressed. The reader of tables says what to do with it.
@@ -64,62 +65,20 @@ def load_runs(
         runs = load_runs("data/uchampion/runs.csv")
     """
     path = Path(source).expanduser()
-    if _holds_logs(path):
+    is_named_as_table = path.is_file() and not TABLE_SUFFIXES.isdisjoint(map(str.lower, path.suffixes))
+    if is_log(path) and not is_named_as_table:
         return interpret(import_runs(path), columns)
     return read_runs(path, decimal=decimal, encoding=encoding, columns=columns)
 
 
-def load_prices(
-    prices: Prices, instance_types: Iterable[str] = (), account: "Account | None" = None
-) -> PriceList:
-    """Get the price list that a user names.
-
-    Args:
-        prices: None for the built-in list; a number for the price of any node, in USD an hour; a
-            table or file with the columns `instance_type` and `usd_per_hour`; or "aws" for today's prices.
-        instance_types: with "aws", the types to ask for.
-        account: with "aws", the account and region to ask in. The default is that of the AWS configuration.
-
-    Returns:
-        The price list.
-
-    Raises:
-        InputError: the table or file is not a price list, or AWS has no single price for a type.
-    """
-    if isinstance(prices, int | float):
-        return PriceList.for_any_node(prices)
-    if isinstance(prices, pd.DataFrame):
-        return PriceList.from_table(prices)
-    if not prices:
-        return built_in_prices()
-    if prices == AWS:
-        return _ask_aws(instance_types, account)
-    return PriceList.from_table(read_table(prices).rename(columns=folded), str(prices))
-
-
 def ec2_prices(prices: Prices, instance_types: Sequence[str], account: "Account") -> dict[str, float]:
-    """Get the prices of machines that are about to be launched.
+    """Get the USD an hour of one node of each type that is about to be launched.
 
-    The built-in list may be too old for a real bill, so the default here is today's prices.
-
-    Args:
-        prices: the price of the only instance type, in USD an hour; a file of prices; or None or "aws" for
-            today's prices from the Pricing API.
-        instance_types: the types to price.
-        account: the account and region to ask in.
-
-    Returns:
-        The price of one node of each type, in USD an hour.
-
-    Raises:
-        InputError: one number is given for several types, or a type has no price above 0.
+    The built-in list may be too old for a real bill, so the default here is today's prices in the account's region.
     """
-    if isinstance(prices, int | float) and len(instance_types) > 1:
-        raise InputError("One --price cannot be right for several instance types. Give --prices, or neither.")
-    price_list = load_prices(AWS if prices is None else prices, instance_types, account)
-    single_nodes = pd.DataFrame({"instance_type": instance_types, "nodes": 1})
-    usd_per_hour = cluster_prices(add_prices(single_nodes, price_list), above_zero=True)
-    return dict(zip(instance_types, usd_per_hour.tolist(), strict=True))
+    nodes = pd.DataFrame({"instance_type": instance_types, "nodes": 1})
+    nodes = _with_prices(nodes, AWS if prices is None else prices, account)
+    return dict(zip(instance_types, cluster_prices(nodes, above_zero=True).tolist(), strict=True))
 
 
 def with_prices(candidates: pd.DataFrame, prices: Prices = None) -> pd.DataFrame:
@@ -127,22 +86,27 @@ def with_prices(candidates: pd.DataFrame, prices: Prices = None) -> pd.DataFrame
 
     Args:
         candidates: has the column `nodes`, and `instance_type` unless `prices` is a number.
-        prices: a table or file with the columns `instance_type` and `usd_per_hour`; one price for any node,
-            in USD an hour; or "aws" for today's prices in the configured region. The default is the built-in
-            list.
+        prices: a table or file with the columns `instance_type` and `usd_per_hour`; one price for a node, in USD
+            an hour; or "aws" for today's prices in the configured region. The default is the built-in list.
 
     Returns:
         A copy of the candidates with the column `cluster_usd_per_hour`.
 
     Raises:
-        InputError: a column is missing or has a blank, or an instance type has no price or two prices.
+        InputError: a column is missing or has a blank, an instance type has no price or two prices, or one price
+            is given for several types.
 
     Example:
         candidates = pd.DataFrame({"nodes": [2, 4], "instance_type": "m4.large"})
         repro.with_prices(candidates)["cluster_usd_per_hour"]  # 0.2 and 0.4
     """
-    table = pd.DataFrame(candidates)
-    return add_prices(table, _price_list_for(table, prices))
+    return _with_prices(pd.DataFrame(candidates), prices)
+
+
+def _with_prices(clusters: pd.DataFrame, prices: Prices, account: "Account | None" = None) -> pd.DataFrame:
+    if isinstance(prices, int | float) and "instance_type" in clusters:
+        require_one_type(clusters["instance_type"])
+    return add_prices(clusters, _load_prices(prices, clusters, account))
 
 
 def instance_types_in(prices: Prices) -> pd.DataFrame | None:
@@ -188,7 +152,7 @@ def priced(
     try:
         clusters, priced_as = _with_replayed_nodes(candidates, runs)
         clusters = clusters_of(runs, clusters, needs_instance_type=not isinstance(prices, int | float))
-        price_list = _price_list_for(clusters, prices)
+        price_list = _load_prices(prices, clusters)
         if driver_nodes(runs):
             clusters["nodes"] = clusters["nodes"] + driver_nodes(runs)
             priced_as += ", with the driver's machine"
@@ -219,18 +183,6 @@ def _with_replayed_nodes(candidates: pd.DataFrame, runs: pd.DataFrame) -> tuple[
     return candidates.assign(**{unit: counts, "nodes": counts}), priced_as
 
 
-def _holds_logs(path: Path) -> bool:
-    is_named_as_table = path.is_file() and not TABLE_SUFFIXES.isdisjoint(map(str.lower, path.suffixes))
-    return is_log(path) and not is_named_as_table
-
-
-def _price_list_for(clusters: pd.DataFrame, prices: Prices) -> PriceList:
-    """Load a price list. Only AWS needs the clusters' instance types, so other lists do without them."""
-    if isinstance(prices, str) and prices == AWS:
-        return load_prices(prices, instance_types_of(clusters))
-    return load_prices(prices)
-
-
 def _ask_aws(instance_types: Iterable[str], account: "Account | None") -> PriceList:
     # Imported here, because boto3 is an optional extra.
     from repro.collect.aws.account import Account
@@ -239,3 +191,16 @@ def _ask_aws(instance_types: Iterable[str], account: "Account | None") -> PriceL
     if account is None:
         account = Account()
     return PriceList.from_table(on_demand(account, instance_types), AWS_SOURCE)
+
+
+def _load_prices(prices: Prices, clusters: pd.DataFrame, account: "Account | None" = None) -> PriceList:
+    """Get the price list that a user names. Only AWS needs the clusters, to be asked for their types."""
+    if isinstance(prices, int | float):
+        return PriceList.for_any_node(prices)
+    if isinstance(prices, pd.DataFrame):
+        return PriceList.from_table(prices)
+    if not prices:
+        return built_in_prices()
+    if prices == AWS:
+        return _ask_aws(instance_types_of(clusters), account)
+    return PriceList.from_table(read_table(prices).rename(columns=folded), str(prices))

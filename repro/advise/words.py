@@ -39,8 +39,8 @@ def cluster_text(row: Row, features: Sequence[str], runs: pd.DataFrame) -> str:
 
     The runs give the count and the type of the machines, if those are no features and never varied.
     """
-    values = {name: row[name] for name in features if name not in features_with(runs, features, Role.SIZE)}
-    counters = features_with(runs, features, Role.NODES) + features_with(runs, features, Role.CORES)
+    values = {name: row[name] for name in features if not features_with(runs, [name], Role.SIZE)}
+    counters = features_with(runs, features, Role.NODES, Role.CORES)
     counter = counters[0] if counters else column_with(runs, Role.NODES)
     machine = column_with(runs, Role.MACHINE)
 

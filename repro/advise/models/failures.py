@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from sklearn.linear_model import LogisticRegression
 
 from repro.advise.models.gp.encoding import Encoder
-from repro.advise.models.gp.kernel import squared_distances
+from repro.advise.models.gp.process import squared_distances
 from repro.advise.models.history import MAX_SIZE_RATIO
 from repro.model import TrainingData
 from repro.tables.instance_types import specifications
@@ -53,11 +53,7 @@ BATCH_SIZE = 1000
 class FailureModel:
     """The chance that one job succeeds at each setting. Other jobs' runs count too, but less than its own.
 
-    Args:
-        encoder: the encoder that made Z.
-        Z: the encoded configuration of each earlier run, of any job.
-        succeeded: whether each of those runs succeeded.
-        is_own: whether each is a run of this job.
+    Z has the encoded configuration of each earlier run, of any job, and `is_own` tells which are this job's.
     """
 
     def __init__(self, encoder: Encoder, Z: np.ndarray, succeeded: np.ndarray, is_own: np.ndarray) -> None:

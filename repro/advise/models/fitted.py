@@ -1,33 +1,45 @@
-"""A fitted model: its predictions, their uncertainty, and its error on held-out settings."""
+"""A fitted model: its predictions, their uncertainty, its features' effects, and its error on held-out settings."""
 
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from repro import metrics
-from repro.advise.models.adapter import as_model
-from repro.advise.models.assumptions import Assumption, find_assumptions
-from repro.advise.models.config_checks import as_table, check_coverage, config_table
-from repro.advise.models.conformal import ConformalIntervals
-from repro.advise.models.constant import Constant
-from repro.advise.models.cross_validation import predict_held_out, setting_ids
-from repro.advise.models.effects import mixed_settings, partial_dependence
+from repro.advise.models.assumptions import (
+    Assumption,
+    as_table,
+    check_coverage,
+    config_table,
+    find_assumptions,
+    moved_together,
+    never_varied,
+)
+from repro.advise.models.cross_validation import ConformalIntervals, predict_held_out, setting_ids
 from repro.advise.models.failures import Failures
-from repro.advise.models.per_job import PerJob
-from repro.advise.models.recent_runs import Recent
-from repro.advise.models.registry import DEFAULT_MODEL
+from repro.advise.models.history import Recent
+from repro.advise.models.registry import DEFAULT_MODEL, Constant, PerJob, Regressor
 from repro.errors import AssumptionWarning, InputError, TooFewRunsWarning
 from repro.model import Model
-from repro.tables.values import rows_by_job
+from repro.tables.values import is_amount, rows_by_job
 
 METRICS = {"mape": metrics.mape, "pred25": metrics.pred, "rmse": metrics.rmse, "r2": metrics.r2}
 # An interval whose high bound is more than this many times its low one tells the user nothing.
 MAX_BOUND_RATIO = 100
 ONE_SD_LEVEL = 0.68  # An interval of this level reaches about one standard deviation to each side.
+
+# The other features take their values from this many settings. More would only take longer.
+MAX_BASE_SETTINGS = 20
+# A number with more distinct values is tried at this many of them, evenly spaced by rank.
+MAX_VALUES = 7
+# A smaller effect is not worth a user's attention, however sure it is.
+MIN_EFFECT = 0.05
+# The chance that any feature seems to matter by luck. It is shared among them (Bonferroni's correction).
+SIGNIFICANCE_LEVEL = 0.05
 
 
 class Fitted:
@@ -58,7 +70,7 @@ class Fitted:
     def __init__(
         self,
         name: str,
-        estimator: Any,
+        model: Model,
         X: pd.DataFrame,
         y: pd.Series,
         features: list[str],
@@ -67,12 +79,13 @@ class Fitted:
         failures: Failures | None = None,
         runs: pd.DataFrame | None = None,
     ) -> None:
-        self.estimator = estimator
+        self.estimator: Any = model.regressor if isinstance(model, Regressor) else model
         self.target = y.name
         self.features = features
         self.name = name
         self.recents: dict[Hashable, Recent] = {}
         self.own_job: str | None = None
+        self._model = model
         self._X = X
         self._y = y
         self._job = job
@@ -141,7 +154,14 @@ class Fitted:
         for rows, recent in self._recents_of(X):
             if recent.slow_chance > (1 - level) / 2:
                 bounds[rows, 1] *= recent.slow_ratio
-        _warn_if_too_wide(bounds)
+        if count := is_too_wide(bounds).sum():
+            warnings.warn(
+                f"The runs cannot answer for {count} of {len(bounds)} configurations: the result could be over "
+                f"{MAX_BOUND_RATIO} times as large at one end of its interval as at the other. "
+                "Make a run nearer to them.",
+                TooFewRunsWarning,
+                stacklevel=2,
+            )
         if self._y.min() >= 0 and (bounds < 0).any():
             # No run was negative, so the next will not be. A negative prediction keeps the interval around it.
             is_plausible = self._model.predict(X) >= 0
@@ -250,10 +270,13 @@ class Fitted:
         # A model of the target itself, such as the quadratic, can predict 0 or less.
         floor = self._y.min() / 2
         runs = self._X.loc[self._is_own, self._input_columns]
-        bounds = self._uncertainty.interval(mixed_settings(runs, self.features, self._seed), ONE_SD_LEVEL)
-        low, high = bounds.clip(min=floor).T
+        # The model's error is taken at new combinations of the values that were run.
+        rng = np.random.default_rng(self._seed)
+        mixed = runs.iloc[rng.integers(len(runs), size=MAX_BASE_SETTINGS)].reset_index(drop=True)
+        mixed = mixed.assign(**{name: rng.permutation(mixed[name].to_numpy()) for name in self.features})
+        low, high = self._uncertainty.interval(mixed, ONE_SD_LEVEL).clip(min=floor).T
         noise = float(np.median(np.log(high / low))) / 2
-        return partial_dependence(
+        return _partial_dependence(
             lambda X: self._model.predict(X).clip(min=floor), runs, self.features, noise, self._seed
         )
 
@@ -342,7 +365,7 @@ class Fitted:
             if recent.speed_ratio != 1
         ]
 
-    @property
+    @cached_property
     def _is_own(self) -> np.ndarray:
         if self.own_job is None:
             return np.full(len(self._X), True)
@@ -357,10 +380,6 @@ class Fitted:
     def _success_by_setting(self, X: pd.DataFrame) -> np.ndarray:
         return np.ones(len(X)) if self._failures is None else self._failures.success_chance(X)
 
-    @property
-    def _model(self) -> Model:
-        return as_model(self.estimator)
-
     @cached_property
     def _uncertainty(self) -> Model | ConformalIntervals:
         """The object that answers `interval` and `chance_below`."""
@@ -370,10 +389,10 @@ class Fitted:
 
     @cached_property
     def _held_out(self) -> pd.Series:
-        return self._predict_held_out(self.estimator)
+        return self._predict_held_out(self._model)
 
-    def _predict_held_out(self, estimator: Any) -> pd.Series:
-        return predict_held_out(estimator, self._X, self._y, self._input_columns, self._seed)
+    def _predict_held_out(self, model: Model) -> pd.Series:
+        return predict_held_out(model, self._X, self._y, self._input_columns, self._seed)
 
     def _assumptions(self, X: pd.DataFrame) -> list[tuple[np.ndarray, Assumption]]:
         """Each assumption, with the positions of the configurations that depend on it."""
@@ -404,18 +423,56 @@ def is_too_wide(bounds: np.ndarray) -> np.ndarray:
     return (low > 0) & (high > MAX_BOUND_RATIO * low)
 
 
-def _warn_if_too_wide(bounds: np.ndarray) -> None:
-    count = is_too_wide(bounds).sum()
-    if count:
-        warnings.warn(
-            f"The runs cannot answer for {count} of {len(bounds)} configurations: the result could be over "
-            f"{MAX_BOUND_RATIO} times as large at one end of its interval as at the other. Make a run nearer to them.",
-            TooFewRunsWarning,
-            stacklevel=3,
-        )
-
-
 def require_level(level: float) -> None:
     """Refuse the level of an interval unless it is a probability."""
     if not 0 < level < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.9, not {level}.")
+
+
+def _partial_dependence(
+    predict: Callable[[pd.DataFrame], np.ndarray],
+    runs: pd.DataFrame,
+    features: list[str],
+    noise: float,
+    seed: int,
+) -> pd.DataFrame:
+    """Set each feature to each value that was run, and average the predictions (Friedman 2001).
+
+    `predict` must give values above 0, and `noise` is its typical error, as a fraction.
+    """
+    settings = runs.drop_duplicates()
+    base = settings.sample(min(len(settings), MAX_BASE_SETTINGS), random_state=seed)
+    standard_error = noise * np.sqrt(12 / len(settings))  # of a line's rise over evenly spread values
+    threshold = max(MIN_EFFECT, standard_error * special.ndtri(1 - SIGNIFICANCE_LEVEL / 2 / len(features)))
+    partners: dict[str, str] = {}
+    for first, second in moved_together(settings[features]):
+        partners.setdefault(first, second)
+        partners.setdefault(second, first)
+
+    rows: dict[str, dict[str, object]] = {}
+    for name in features:
+        if never_varied(settings[name]):
+            rows[name] = {"note": "never varied"}
+            continue
+        values = _values_to_try(settings[name])
+        configs = pd.concat([base.assign(**{name: value}) for value in values], ignore_index=True)
+        log_means = np.log(predict(configs)).reshape(len(values), len(base)).mean(axis=1)
+        rows[name] = {
+            "effect_pct": 100 * np.expm1(np.ptp(log_means)),
+            "lowest_at": values[log_means.argmin()],
+            "highest_at": values[log_means.argmax()],
+            "matters": None if name in partners else bool(np.ptp(log_means) >= threshold),
+            "note": f"moved together with {partners[name]}" if name in partners else None,
+        }
+    columns = ["effect_pct", "lowest_at", "highest_at", "matters", "note"]
+    table = pd.DataFrame(list(rows.values()), pd.Index(features, name="feature"), columns, dtype=object)
+    table = table.astype({"effect_pct": float, "matters": "boolean"})
+    return table.sort_values("effect_pct", ascending=False, kind="stable")
+
+
+def _values_to_try(column: pd.Series) -> list:
+    values = column.drop_duplicates()
+    if not is_amount(column):
+        return values.tolist()
+    positions = np.unique(np.linspace(0, len(values) - 1, MAX_VALUES).round().astype(int))
+    return values.sort_values().iloc[positions].tolist()

@@ -1,6 +1,7 @@
-"""One job's runs in the order of their dates, and what they show of today: its input, its cluster and its rate."""
+"""One job's runs in the order of their dates, and what they show of today: its input, cluster, rate and speed."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -8,19 +9,37 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from repro.advise.models.run_series import DAYS_PER_WEEK, DAYS_PER_YEAR, run_series
-from repro.advise.models.tracking import Change, Tracker
+from repro.advise.models.tracking import (
+    DAYS_PER_WEEK,
+    DAYS_PER_YEAR,
+    DRIFT,
+    MAX_CATEGORIES,
+    MIN_RUNS_OF_CHANGE,
+    WINDOW_RUNS,
+    Change,
+    Tracker,
+    run_series,
+)
+from repro.errors import DataWarning, InputError
+from repro.tables.attachments import JOB, attached
 from repro.tables.meanings import column_with, run_dates, settled_roles
 from repro.tables.roles import Role, TargetKind, feature_role, feature_roles, target_kind
-from repro.tables.values import has_failed, is_amount, measured, statuses
+from repro.tables.values import (
+    has_failed,
+    is_amount,
+    measured,
+    numbers,
+    require_columns,
+    rows_by_job,
+    statuses,
+)
 
 ByDay = TypeVar("ByDay", pd.Series, pd.DataFrame)
 
 INPUT_AND_CLUSTER = (Role.SIZE, Role.NODES, Role.MACHINE, Role.CORES, Role.MEMORY)
 DAYS_PER_MONTH = DAYS_PER_YEAR / 12
-MIN_DAYS = (
-    2  # runs that are closer together are one experiment, in which the last is no more today's than the first
-)
+# Runs that are closer together are one experiment, in which the last is no more today's than the first.
+MIN_DAYS = 2
 MIN_RECENT_RUNS = 3  # for a job that runs less often than daily, these stand for a week
 MONTH_WEEKS = 5  # whole weeks that hold a month
 RATE_DAYS = 28  # whole weeks, which show how often the job runs
@@ -30,6 +49,21 @@ MAX_SIZE_RATIO = 1.25  # between inputs that count as similar
 # A gap is a pause if it is longer than this many days, and than this many usual gaps.
 MIN_PAUSE_DAYS = 21
 MIN_PAUSE_GAPS = 4
+
+# Following a history takes a fit for each run. So a long one is thinned to its latest runs and some older ones.
+LATEST_RUNS = 150
+OLDER_RUNS = 250
+MIN_DRIFT_T_VALUE = 3
+MIN_SHARE_ON_ONE_CLUSTER = 0.5  # of the window's days. With less, a drift may be the effect of the clusters.
+
+# A job is in one of these states, each with its share of bad runs, and with the share of jobs that are in it.
+BAD_SHARES = np.array([0.01, 0.03, 0.1, 0.3, 0.6, 0.95])
+STATE_PRIOR = np.array([0.6, 0.2, 0.08, 0.04, 0.03, 0.05])
+# The chance that its state is drawn anew before a run. The worse it is, the sooner somebody mends it.
+SWITCH_CHANCES = 0.01 + 0.1 * BAD_SHARES**2
+PLAUSIBLE_EXPONENTS = (-1.25, -0.1)  # of the time in the nodes. At -1, twice the nodes take half the time
+# Failures that are now this many times as likely as they were are not due to the cluster.
+NEW_TROUBLE_RATIO = 2
 
 
 @dataclass(frozen=True)
@@ -55,9 +89,8 @@ class History:
         if dates is None or dates.isna().all():
             return cls(runs, None, target, list(features))
         order = np.flatnonzero(dates.notna())
-        if (
-            dates.iloc[order[0]] > dates.iloc[order[-1]]
-        ):  # the newest is first, and so among the runs of one day
+        # If the newest is first, that is so among the runs of one day too.
+        if dates.iloc[order[0]] > dates.iloc[order[-1]]:
             order = order[::-1]
         order = order[dates.to_numpy()[order].argsort(kind="stable")]
         return cls(runs.iloc[order], dates.iloc[order], target, list(features))
@@ -96,6 +129,16 @@ class History:
     def is_over(self) -> np.ndarray:
         """Whether each row has a run's outcome. A failed try that was retried has not, nor has a run in progress."""
         return (statuses(self.runs) != "incomplete").to_numpy() & ~is_retried(self.runs)
+
+    @cached_property
+    def failed(self) -> np.ndarray:
+        """Whether each run failed or was killed."""
+        return has_failed(self.runs)
+
+    @cached_property
+    def is_on_todays_cluster(self) -> np.ndarray:
+        """Whether each run had the cluster of `todays_run`."""
+        return self.clusters == self.clusters[self.todays_run]
 
     @cached_property
     def todays_run(self) -> int:
@@ -155,7 +198,7 @@ class History:
             }
         distinct = {name: self.runs[name].dropna().unique() for name in self.features}
         values = {name: each[0] for name, each in distinct.items() if len(each) == 1}
-        succeeded = self.runs[(statuses(self.runs) == "succeeded").to_numpy()]
+        succeeded = succeeded_runs(self.runs)
         return values | {name: succeeded[name].max() for name in self.sizes if succeeded[name].notna().any()}
 
     @cached_property
@@ -203,7 +246,7 @@ class History:
     def tracker(self) -> Tracker:
         """What the succeeded runs before each run predicted for it, and the lasting changes."""
         values = measured(self.runs, self.target, "The target must be numeric.")
-        values = np.where((statuses(self.runs) == "succeeded").to_numpy() & (values > 0), values, np.nan)
+        values = np.where(has_succeeded(self.runs) & (values > 0), values, np.nan)
         return Tracker(
             run_series(_without_pauses(self.days), values, self.runs[list(self.roles)], self.roles)
         )
@@ -247,10 +290,31 @@ class History:
         return [*self.sizes, *(name for name in self.features if name == "mappers" and self.sizes)]
 
 
-def features_with(runs: pd.DataFrame, features: Sequence[str], role: Role) -> list[str]:
-    """List the numeric features that have a role."""
+def features_with(runs: pd.DataFrame, features: Sequence[str], *roles: Role) -> list[str]:
+    """List the numeric features that have one of some roles, in the order of the roles."""
     settled = settled_roles(runs)
-    return [name for name in features if is_amount(runs[name]) and feature_role(name, settled) is role]
+    return [
+        name
+        for role in roles
+        for name in features
+        if feature_role(name, settled) is role and is_amount(runs[name])
+    ]
+
+
+def has_succeeded(runs: pd.DataFrame) -> np.ndarray:
+    """Tell for each run whether it succeeded."""
+    return (statuses(runs) == "succeeded").to_numpy()
+
+
+def succeeded_runs(runs: pd.DataFrame) -> pd.DataFrame:
+    """Select the runs that succeeded."""
+    return runs[has_succeeded(runs)]
+
+
+def all_jobs(runs: pd.DataFrame) -> pd.DataFrame:
+    """Give the table that one job's runs were selected from, or else those runs."""
+    table = attached(runs, JOB)
+    return runs if table is None else table
 
 
 def input_and_cluster(runs: pd.DataFrame) -> list[str]:
@@ -280,3 +344,234 @@ def _without_pauses(days: np.ndarray) -> np.ndarray:
     is_pause = gaps > max(MIN_PAUSE_DAYS, MIN_PAUSE_GAPS * usual_gap)
     weeks = np.where(is_pause, (gaps - usual_gap) // DAYS_PER_WEEK, 0)
     return days - DAYS_PER_WEEK * weeks.cumsum()
+
+
+@dataclass(frozen=True)
+class Recent:
+    """What one job's latest runs add to a model of all its runs.
+
+    Attributes:
+        history: the runs as they were measured.
+        speed_ratio: today's time over that of the first run, for the same input and cluster.
+        slow_chance: that the next run is as slow as the last few were, if those were unusual.
+        slow_ratio: their time over the usual one.
+        retry_chance: that the next run needs another try.
+        retry_s: the seconds that it then loses.
+        failure_chance: that the next run on today's cluster fails for good, or None if its runs show no change in that.
+        doubts: sentences on how the latest runs contradict the earlier ones.
+    """
+
+    history: History
+    speed_ratio: float
+    slow_chance: float
+    slow_ratio: float
+    retry_chance: float
+    retry_s: float
+    failure_chance: float | None
+    doubts: list[str]
+
+    def limits(self, limit: float) -> list[tuple[float, float]]:
+        """List what a usual run's time must be under for the next run to meet a limit, with the chance of each case."""
+        speeds = [(1.0, 1 - self.slow_chance), (self.slow_ratio, self.slow_chance)]
+        delays = [(0.0, 1 - self.retry_chance), (self.retry_s, self.retry_chance)]
+        return [
+            ((limit - delay_s) / ratio, speed_chance * delay_chance)
+            for ratio, speed_chance in speeds
+            for delay_s, delay_chance in delays
+            if speed_chance * delay_chance > 0 and (delay_s == 0 or delay_s < limit)
+        ]
+
+
+def as_of_today(
+    runs: pd.DataFrame, target: str, features: Sequence[str], job: str | None
+) -> tuple[pd.DataFrame, dict[Hashable, Recent]]:
+    """Restate each job's target at today's speed, and give the `Recent` of each job whose dates span days.
+
+    What has not lasted long enough to be a change of speed, such as a few slow or failed nights, is in the `Recent`.
+    Left out are tries that were retried, runs in which a feature is blank, and outdated runs on an earlier cluster.
+    """
+    require_columns(runs, [target, *features, *([job] if job else [])])
+    factors = np.ones(len(runs))
+    recents = {}
+    if run_dates(runs) is not None:
+        followed = [
+            name for name in features if is_amount(runs[name]) or runs[name].nunique() <= MAX_CATEGORIES
+        ]
+        numbered = runs.reset_index(drop=True)
+        for name, rows in rows_by_job(numbered, job).items():
+            history = History.of(numbered.iloc[rows], followed, target)
+            if history.spans_days and history.is_over.any():
+                factors[history.runs.index], recents[name] = _follow(history)
+    if np.nan_to_num(factors - 1).any():
+        runs = runs.assign(**{target: factors * numbers(runs[target], "The target must be numeric.")})
+    return _with_every_feature(runs[~is_retried(runs) & ~np.isnan(factors)], features), recents
+
+
+def _chance_of_another(is_bad: np.ndarray) -> float:
+    """Compute the chance that the next run is bad, by the forward filter of a hidden Markov model (Rabiner 1989).
+
+    After many good runs, one bad run is most likely a stray, and three in a row are most likely the new state.
+    """
+    belief = STATE_PRIOR
+    for bad in is_bad[-WINDOW_RUNS:]:
+        belief = belief * (BAD_SHARES if bad else 1 - BAD_SHARES)
+        belief /= belief.sum()
+        belief = belief * (1 - SWITCH_CHANCES) + belief @ SWITCH_CHANCES * STATE_PRIOR
+    return float(belief @ BAD_SHARES)
+
+
+def _with_every_feature(runs: pd.DataFrame, features: Sequence[str]) -> pd.DataFrame:
+    is_blank = runs[list(features)].isna()
+    has_blank = is_blank.any(axis="columns")
+    if has_blank.any():
+        names = " or ".join(map(str, is_blank.columns[is_blank.any()]))
+        if has_blank.all():
+            raise InputError(f"Every run lacks {names}. Name other features.")
+        message = f"Left out {has_blank.sum()} of {len(runs)} runs, which have no {names}."
+        warnings.warn(message, DataWarning, stacklevel=4)
+    return runs[~has_blank.to_numpy()]
+
+
+def _follow(history: History) -> tuple[np.ndarray, Recent]:
+    """Give each run's factor to today's speed, or NaN if that is unknown, and sum up the latest runs."""
+    positions = np.arange(len(history.runs))
+    older = positions[:-LATEST_RUNS]
+    followed = np.append(older[:: max(-(-len(older) // OLDER_RUNS), 1)], positions[-LATEST_RUNS:])
+    thinned = history if len(followed) == len(positions) else history.only(followed)
+    # A run that was not followed takes the factor of the last one before it that was.
+    factors = np.exp(_log_factors(thinned))[np.searchsorted(followed, positions, side="right") - 1]
+
+    tracker = thinned.tracker
+    is_timed = ~np.isnan(tracker.series.y)
+    is_new = np.arange(len(is_timed)) > max((change.found_at for change in tracker.changes), default=-1)
+    # A first run on a cluster shows that cluster, and is no surprise.
+    is_new &= pd.Series(thinned.clusters).duplicated().to_numpy()
+    ratios = np.exp(tracker.series.y - tracker.predicted)[is_timed]
+    is_slow = ((tracker.series.y > tracker.high) & is_new)[is_timed]
+    is_fast = ((tracker.series.y < tracker.low) & is_new)[is_timed]
+    unusual = _count_at_end(is_slow) or _count_at_end(is_fast)
+    ratio = float(np.median(ratios[-unusual:])) if unusual else 1.0
+
+    doubts = []
+    if unusual:
+        subject = "The last run" if unusual == 1 else f"The last {unusual} runs"
+        counted = (
+            "The chances and intervals allow for it." if ratio > 1 else "These figures do not count on it."
+        )
+        doubts.append(
+            f"{subject} took {ratio:.2g} times as long as the earlier ones predict. It is too soon to tell whether "
+            f"that lasts. {counted}"
+        )
+    failures = _count_at_end(history.failed[history.is_over])
+    if failures > 1:
+        doubts.append(
+            f"The last {failures} runs failed or were killed. Find out why before you rely on any cluster."
+        )
+    for size in history.sizes:
+        blanks = _count_at_end(thinned.runs[size].isna().to_numpy()[is_timed])
+        if blanks >= MIN_RUNS_OF_CHANGE:
+            doubts.append(
+                f"The last {blanks} runs have no {size}, so today's input and speed are known only roughly."
+            )
+    speed_ratio = factors[0]
+    is_outdated, reason = _outdated_runs(history, thinned)
+    factors[is_outdated] = np.nan
+    doubts += filter(None, [reason])
+    for size in history.sizes[:1]:
+        last_size = history.runs[size][history.is_over].iloc[-1]
+        if last_size > history.today.get(size, np.inf):
+            doubts.append(
+                f"The last run had a far larger {size}. It is taken for a one-off, until it comes again."
+            )
+    for doubt in doubts:
+        warnings.warn(doubt, DataWarning, stacklevel=4)
+
+    slow_chance = _chance_of_another(is_slow) if ratio > 1 else 0.0
+    retry_chance, retry_s = _retries(history)
+    recent = Recent(
+        history, speed_ratio, slow_chance, ratio, retry_chance, retry_s, _failure_chance(history), doubts
+    )
+    return factors, recent
+
+
+def _log_factors(history: History) -> np.ndarray:
+    """Give the logarithm of today's time over that of each run's own day."""
+    tracker = history.tracker
+    days = tracker.series.days
+    log_factors = np.zeros(len(days))
+    fit = tracker.fit
+    if fit is None:
+        return log_factors
+    for change in tracker.changes:
+        if history.is_like_for_like(change):
+            log_factors[: change.start] += change.log_ratio
+
+    drift = fit.coefficients[DRIFT]
+    is_clear = abs(drift) > MIN_DRIFT_T_VALUE * np.sqrt(fit.covariance[DRIFT, DRIFT]) * fit.inflation()
+    window_days = pd.Series(days[tracker.rows])
+    longest_stay = window_days.groupby(history.clusters[tracker.rows]).agg(np.ptp).max()
+    if is_clear and longest_stay >= MIN_SHARE_ON_ONE_CLUSTER * np.ptp(window_days):
+        log_factors += drift * (days[-1] - days.clip(min=window_days.iloc[0])) / DAYS_PER_YEAR
+    return log_factors
+
+
+def _outdated_runs(history: History, thinned: History) -> tuple[np.ndarray, str]:
+    """Find the succeeded runs on clusters that were left because, or when, the job changed. Say why in a sentence."""
+    failed = history.failed
+    is_left = ~history.is_on_todays_cluster & (np.arange(len(failed)) < history.todays_run)
+    is_outdated = np.full(len(failed), False)
+    if not (~failed & ~is_left & history.is_over).any():
+        return is_outdated, ""
+    for cluster in np.unique(history.clusters[is_left & failed]):
+        is_on_it = history.clusters == cluster
+        if _chance_of_another(failed[is_on_it & history.is_over]) > 0.5:
+            is_outdated |= is_on_it & ~failed
+    if is_outdated.any():
+        return (
+            is_outdated,
+            "The last runs on an earlier cluster failed, so the ones that succeeded there are set aside.",
+        )
+
+    # After a single move, a change of the job cannot be told from the effect of the nodes, unless that is implausible.
+    counters = [name for name, role in thinned.roles.items() if role is Role.NODES]
+    fit = thinned.tracker.fit
+    if (
+        fit is None
+        or list(set(thinned.roles) - set(thinned.sizes)) != counters
+        or np.count_nonzero(np.diff(history.clusters)) != 1
+    ):
+        return is_outdated, ""
+    (exponent,) = fit.coefficients[thinned.tracker.series.terms_of(counters)]
+    if PLAUSIBLE_EXPONENTS[0] < exponent < PLAUSIBLE_EXPONENTS[1] or not is_left.any():
+        return is_outdated, ""
+    reason = (
+        f"The time did not follow the change of {counters[0]} on {history.name_of(is_left.sum())}, so the job may have "
+        "changed then too. The runs before that are set aside."
+    )
+    return is_left & ~failed, reason
+
+
+def _failure_chance(history: History) -> float | None:
+    """Only runs on today's cluster count, since failures on another may be that cluster's fault."""
+    failed = history.failed[history.is_over & history.is_on_todays_cluster]
+    if failed.all() or not history.failed[history.is_over].any():
+        return None
+    chance = _chance_of_another(failed)
+    is_as_ever = failed.mean() <= chance <= NEW_TROUBLE_RATIO * failed.mean()
+    return None if is_as_ever else chance
+
+
+def _retries(history: History) -> tuple[float, float]:
+    """Give the share of the last month's runs that were retried, and the usual time until their last try."""
+    if history.dates is None or history.target != "runtime_s" or not is_retried(history.runs).any():
+        return 0.0, 0.0
+    run_ids = history.runs["run_id"].to_numpy()
+    waited_s = (history.dates - history.dates.groupby(run_ids).transform("min")).dt.total_seconds()
+    failed_s = history.runs["runtime_s"].where(is_retried(history.runs)).groupby(run_ids).transform("sum")
+    lost_s = np.fmax(waited_s, failed_s).iloc[history.last_month]  # dates with no time of day show no wait
+    return float((lost_s > 0).mean()), float(lost_s[lost_s > 0].median()) if lost_s.any() else 0.0
+
+
+def _count_at_end(flags: np.ndarray) -> int:
+    """Count the last values that are all true."""
+    return int(np.logical_and.accumulate(flags[::-1]).sum())

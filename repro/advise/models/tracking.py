@@ -1,24 +1,61 @@
-"""Follow a series of runs: predict each from those before it, and find the lasting changes of its level.
+"""Follow one job's runs by date: predict each from those before it, and find the lasting changes of its level.
 
-After each run, the regression of `run_series.py` is fitted to a window of recent runs. A lasting change becomes one
-more term, which is 0 before it and 1 from it on. benchmarks/review.py measures the false alarms and the detections.
+After each run, this Bayesian regression is fitted to a window of recent runs:
+
+    log time = level + drift × years + weekday + b log size + c (log size)² + d log nodes + machine + noise
+
+Each coefficient has a normal prior. So the first run on a new cluster is predicted too, with a wider interval. The
+noise is a scale, which is a relative error, times Student's t. The fit is by iteratively reweighted least squares
+(Lange, Little and Taylor 1989), in which an outlier gets a small weight. A lasting change becomes one more term,
+which is 0 before it and 1 from it on.
+
+The review, the speed of today and the deadline's outlook all read this one fit. benchmarks/review.py measures its
+false alarms and its detections.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage, stats
 
-from repro.advise.models.run_series import WEEKDAYS, RunSeries
-from repro.advise.models.window_regression import (
-    NOISE_DOF,
-    PRIOR_SCALE,
-    Regression,
-    Window,
-    loss_of,
-    regress,
-    weights_of,
-)
+from repro.errors import InputError
+from repro.tables.roles import Role
+from repro.tables.values import is_amount
+
+# The mean and standard deviation of the exponent of each kind of amount, before any run is seen.
+EXPONENT_PRIORS = {
+    Role.SIZE: (0.8, 0.3),  # a start-up, and work in proportion to the input
+    Role.NODES: (-0.65, 0.25),  # half the nodes take about 1.6 times as long
+    Role.CORES: (-0.4, 0.35),
+    Role.MEMORY: (0.0, 0.25),
+    Role.OTHER: (0.0, 0.5),
+}
+CURVATURE_PRIOR = (0.04, 0.06)  # for start-up + work × size, the coefficient of (log size)² is from 0 to 1/8
+CATEGORY_SD = 0.3
+LEVEL_SD = 10.0
+WEEKDAY_SD = 0.5
+# Of the change in log time over a year. If the size is not known, the drift also stands for its growth.
+DRIFT_SD = 0.4
+DRIFT_SD_WITHOUT_SIZE = 2.0
+FIRST_RUNS = 7  # their median is the origin of each term
+MIN_SHARE_OF_USUAL = 0.01  # an amount of 0, such as no workers, counts as this share of the usual one
+RECENT_RUNS = 30  # these show how far a blank amount may be from the last known one
+RUNS_FOR_BLANK_SIZE = 7
+MAX_CATEGORIES = 100
+DAYS_PER_YEAR = 365.25
+DAYS_PER_WEEK = 7
+
+# The positions of the terms that every series has, after the level. Those of the features follow.
+DRIFT = 1
+WEEKDAYS = slice(2, 2 + DAYS_PER_WEEK)
+
+NOISE_DOF = 4  # the usual choice for a robust fit
+# The scale starts from PRIOR_SCALE, which counts as much as PRIOR_RUNS runs.
+PRIOR_SCALE = 0.03
+PRIOR_RUNS = 1
+MAX_AUTOCORRELATION = 0.9  # keeps `inflation` finite
 
 MIN_RUNS = 7  # before the first prediction: a nightly job has then run on every day of the week
 # The window has the last WINDOW_RUNS runs. For a job that runs more often, it has those of WINDOW_DAYS days.
@@ -63,6 +100,149 @@ SETTLING_RUNS = 20  # for this long after a change is found, later runs may corr
 MIN_KEPT_T_VALUE = 3.5  # or withdraw it, if they bring it below this
 MAX_SPELL_RUNS = 6  # a change that is undone after this many runs or fewer is withdrawn too
 DATE_LOSS = 3.0  # a start is plausible if it is at least e^-3 times as likely as the best one
+
+
+@dataclass(frozen=True)
+class RunSeries:
+    """The result of `run_series`. Each array has a row for each run, or a value for each term.
+
+    Attributes:
+        days: the time since the first run.
+        weekdays: a number from 0 to 6.
+        y: the logarithm of the value, or NaN for a run that is predicted and not learnt from.
+        X: the terms.
+        prior_mean: of each term's coefficient.
+        prior_sd: of each term's coefficient.
+        extra_variance: the variance that blank features add.
+        term_features: the name of each term's feature, or "" for the terms that every series has.
+        size_term: the position of log size, which (log size)² follows. None if the size is not known.
+    """
+
+    days: np.ndarray
+    weekdays: np.ndarray
+    y: np.ndarray
+    X: np.ndarray
+    prior_mean: np.ndarray
+    prior_sd: np.ndarray
+    extra_variance: np.ndarray
+    term_features: list[str]
+    size_term: int | None
+
+    def terms_of(self, features: Sequence[str]) -> np.ndarray:
+        """Find the positions of some features' terms."""
+        return np.flatnonzero(np.isin(self.term_features, features))
+
+
+def run_series(
+    days: np.ndarray, values: np.ndarray, features: pd.DataFrame, roles: Mapping[str, Role]
+) -> RunSeries:
+    """Turn runs into terms. A blank size takes the median of the last known ones, and any other blank the last value.
+
+    `days` are in rising order. `values` are amounts above 0, or NaN for a run that is not to be learnt from.
+    """
+    # Rounding keeps a run on its weekday when it starts just before or after midnight.
+    weekdays = np.round(days).astype(int) % DAYS_PER_WEEK
+    y = np.log(values)
+    # A size of 0 often means that none was recorded, and a run with no input is no usual run.
+    sizes = {name: column.where(column > 0) for name, column in features.items() if roles[name] is Role.SIZE}
+    known = features.assign(**sizes).dropna(axis="columns", how="all")
+    terms = [np.ones(len(days)), days / DAYS_PER_YEAR, *np.eye(DAYS_PER_WEEK)[weekdays].T]
+    priors = [(_usual(y), LEVEL_SD), (0.0, DRIFT_SD_WITHOUT_SIZE), *[(0.0, WEEKDAY_SD)] * DAYS_PER_WEEK]
+    extra_variance = np.zeros(len(days))
+    term_features = [""] * len(terms)
+    size_term = None
+
+    for name, column in known.items():
+        if not is_amount(column):
+            indicators = _indicators(column)
+            terms += indicators
+            priors += [(0.0, CATEGORY_SD)] * len(indicators)
+            term_features += [name] * len(indicators)
+            continue
+        amounts = _log_ratios(column)
+        recent = amounts.dropna()
+        if roles[name] is Role.SIZE:
+            recent = recent.rolling(RUNS_FOR_BLANK_SIZE, min_periods=1).median()
+        filled = amounts.fillna(recent.reindex(amounts.index).ffill()).fillna(0).to_numpy()
+        terms.append(filled)
+        term_features.append(name)
+        priors.append(EXPONENT_PRIORS[roles[name]])
+        jumps = amounts.dropna().diff().pow(2).rolling(RECENT_RUNS, min_periods=1).mean()
+        extra_variance += jumps.reindex(amounts.index).ffill().fillna(0).where(amounts.isna(), 0).to_numpy()
+        if roles[name] is Role.SIZE and size_term is None:
+            size_term = len(terms) - 1
+            terms.append(filled**2)
+            term_features.append(name)
+            priors.append(CURVATURE_PRIOR)
+            priors[DRIFT] = (0.0, DRIFT_SD)
+
+    prior_mean, prior_sd = np.array(priors).T
+    X = np.column_stack(terms)
+    return RunSeries(days, weekdays, y, X, prior_mean, prior_sd, extra_variance, term_features, size_term)
+
+
+def _usual(values: np.ndarray) -> float:
+    first = values[~np.isnan(values)][:FIRST_RUNS]
+    return float(np.median(first)) if len(first) else 0.0
+
+
+def _log_ratios(column: pd.Series) -> pd.Series:
+    """The logarithm of each amount over the usual one. A count that is usually 0 is first raised by 1."""
+    amounts = column.to_numpy(dtype=float, na_value=np.nan)
+    amounts = np.where(np.isfinite(amounts), amounts, np.nan)
+    if _usual(amounts) <= 0:
+        amounts = amounts + 1 - _usual(amounts)
+    ratios = amounts / max(_usual(amounts), np.finfo(float).tiny)
+    return pd.Series(np.log(np.where(ratios <= 0, MIN_SHARE_OF_USUAL, ratios)))
+
+
+def _indicators(column: pd.Series) -> list[np.ndarray]:
+    codes, categories = pd.factorize(column.ffill().bfill())
+    if len(categories) > MAX_CATEGORIES:
+        raise InputError(
+            f"{column.name} has {len(categories):,} values that are not numbers, and the limit is "
+            f"{MAX_CATEGORIES}. Name other features."
+        )
+    return list(np.eye(len(categories))[codes].T)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The fit to one window of runs.
+
+    Attributes:
+        coefficients: their posterior mean.
+        covariance: their posterior covariance.
+        scale: of the noise.
+        dof: the degrees of freedom that are left to estimate the scale.
+        residuals: each run's value minus its fitted value.
+        weights: near 1 for an ordinary run, and near 0 for an outlier.
+    """
+
+    coefficients: np.ndarray
+    covariance: np.ndarray
+    scale: float
+    dof: float
+    residuals: np.ndarray
+    weights: np.ndarray
+
+    def inflation(self) -> float:
+        """Compute the factor by which standard errors grow because neighbouring runs have similar residuals."""
+        scores = self.weights * self.residuals
+        autocorrelation = scores[1:] @ scores[:-1] / max(scores @ scores, np.finfo(float).tiny)
+        bias = (len(scores) - self.dof) / len(scores)  # each fitted term hides a little of it
+        autocorrelation = np.clip(autocorrelation + bias / 2, 0, MAX_AUTOCORRELATION)
+        return float(np.sqrt((1 + autocorrelation) / (1 - autocorrelation)))
+
+
+def _weights_of(errors: np.ndarray) -> np.ndarray:
+    """Give the weight of each run, from its error in units of the scale."""
+    return (NOISE_DOF + 1) / (NOISE_DOF + errors**2)
+
+
+def _loss_of(errors: np.ndarray) -> np.ndarray:
+    """Give the negative log-likelihood of each run, up to a constant, from its error in units of the scale."""
+    return (NOISE_DOF + 1) / 2 * np.log1p(errors**2 / NOISE_DOF)
 
 
 @dataclass(frozen=True)
@@ -167,7 +347,7 @@ class Tracker:
         self.low[run] = centre + low
         self.high[run] = centre + high
         error = (self.series.y[run] - centre) / np.hypot(np.sqrt(noise_variance), coefficient_reach / 2)
-        self._weights[run] = weights_of(error)
+        self._weights[run] = _weights_of(error)
 
     def _learn(self) -> None:
         """Fit the window, which has one new run, and look for a change in it."""
@@ -208,18 +388,29 @@ class Tracker:
         return self._regress(self.changes, fit.weights, FULL_ITERATIONS)
 
     def _regress(self, changes: list[Change], weights: np.ndarray, iterations: int) -> Regression:
+        """Improve the fit to the window, with a term for each of these changes, by reweighting its runs."""
+        X = self.terms(self.rows, changes)
+        y = self.series.y[self.rows]
+        prior_mean = np.append(self.series.prior_mean, [0.0] * len(changes))
         prior_sd = np.append(self.series.prior_sd, [CHANGE_SD] * len(changes))
         if not self._has_weekdays:
             prior_sd[WEEKDAYS] = NO_EFFECT_SD
-        window = Window(
-            X=self.terms(self.rows, changes),
-            y=self.series.y[self.rows],
-            extra_variance=self.series.extra_variance[self.rows],
-            prior_mean=np.append(self.series.prior_mean, [0.0] * len(changes)),
-            prior_sd=prior_sd,
-            min_scale=max(MIN_SCALE, self._rounding[self.rows[-1]]),
-        )
-        return regress(window, weights, PRIOR_SCALE if self.fit is None else self.fit.scale, iterations)
+        prior_precision = prior_sd**-2.0
+        scale = PRIOR_SCALE if self.fit is None else self.fit.scale
+        for _ in range(iterations):
+            noise_variance = scale**2 + self.series.extra_variance[self.rows]
+            weighted = X.T * (weights / noise_variance)
+            covariance = np.linalg.inv(weighted @ X + np.diag(prior_precision))
+            coefficients = covariance @ (weighted @ y + prior_precision * prior_mean)
+            residuals = y - X @ coefficients
+
+            fitted_terms = len(coefficients) - covariance.diagonal() @ prior_precision
+            dof = max(len(residuals) - fitted_terms, 0) + PRIOR_RUNS
+            errors = residuals / np.sqrt(noise_variance)
+            weights = _weights_of(errors)
+            squares = scale**2 * (weights @ errors**2) + PRIOR_RUNS * PRIOR_SCALE**2
+            scale = max(float(np.sqrt(squares / dof)), MIN_SCALE, self._rounding[self.rows[-1]])
+        return Regression(coefficients, covariance, scale, dof, residuals, weights)
 
     def _runs_since(self, run: int) -> int:
         """Count the runs of the window from this one on."""
@@ -277,7 +468,7 @@ class Tracker:
         *earlier, change = changes
         log_ratio = float(fit.coefficients[-1])
         from_old_level = fit.residuals + log_ratio * (self.rows >= change.start)
-        extra_loss = loss_of((from_old_level - log_ratio) / fit.scale) - loss_of(from_old_level / fit.scale)
+        extra_loss = _loss_of((from_old_level - log_ratio) / fit.scale) - _loss_of(from_old_level / fit.scale)
         possible = self._possible_starts(earlier)
         losses = _sums_to_end(extra_loss)[possible]
         starts = self.rows[possible]

@@ -10,11 +10,10 @@ import pandas as pd
 
 from repro.advise.models.assumptions import SAME_VALUE
 from repro.advise.models.fitted import Fitted
-from repro.advise.models.history import History, features_with
-from repro.advise.plan.candidates import has_few_sizes
+from repro.advise.models.history import History, features_with, succeeded_runs
 from repro.advise.plan.deadline_outlook import Forecast, is_long_enough
 from repro.advise.plan.prices import driver_nodes, held_share
-from repro.advise.plan.question import Deadline, deadline_in_seconds, succeeded_runs
+from repro.advise.plan.question import Deadline, deadline_in_seconds, has_few_sizes
 from repro.advise.plan.recommendation import MIN_SUCCESS_CHANCE, why_none_is_recommended
 from repro.advise.words import chance_text, cluster_text, duration_text, input_text, usd_text, value_text
 from repro.cost import job_cost
@@ -36,9 +35,8 @@ ANSWER_COLUMNS = [
     "last_run",
 ]
 DEFAULT_RUNS_PER_MONTH = 30
-MAX_WIDTH = (
-    4  # with a larger ratio between the bounds of its interval, a candidate cannot be told from the others
-)
+# With a larger ratio between the bounds of its interval, a candidate cannot be told from the others.
+MAX_WIDTH = 4
 MIN_RELIABLE_CHANCE = 0.9  # of success. If runs fail more often, one on another cluster settles nothing
 MAX_SEARCHED = 20  # of the best candidates, for a run to make
 MIN_SAVING = 0.005  # a smaller share of today's cost is no saving
@@ -46,8 +44,84 @@ MAX_PRICED_INPUTS = 14  # of the recent inputs, this many stand for all
 LARGER_INPUT = 1.25  # the step at which a cluster's sensitivity to its input is taken
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class _Decision:
+    """A ranking of one job's candidates, and what can be said from that alone. `Answer` describes the fields."""
+
+    ranked: pd.DataFrame
+    runs: pd.DataFrame
+    features: list[str]
+    deadline_s: float | None
+
+    def _headline(self, confidence: float | None = None) -> str:
+        """Name the first candidate with its time. If it is not recommended, first say why, or which run would tell."""
+        row = self._first if self._trial is None else self._trial
+        cluster = self._cluster_text(row)
+        size = input_text(row, self.features, self.runs)
+        for_input = f" for {size}" if size else ""
+        time = f"about {duration_text(row['predicted_s'])}"
+        deadline = self.deadline_s and f"your {duration_text(self.deadline_s)}"
+        if self._trial is not None:
+            against = f", against {deadline}" if deadline else ""
+            time = _interval_text(row) or time
+            return f"Cannot tell yet: make one run on {cluster}. It may take {time}{for_input}{against}."
+        if objection := why_none_is_recommended(self.ranked, self.deadline_s, confidence):
+            return f"{objection} The nearest is {cluster}: {time}{for_input}."
+        within = f", within {deadline}" if deadline else ""
+        return f"{cluster}: {time}{for_input}{within}."
+
+    def _untried_text(self) -> list[str]:
+        names = self._untried(self._first)
+        if not names or self._trial is not None:
+            return []
+        subject = names[0] if len(names) == 1 else "setting"
+        if set(names) <= set(features_with(self.runs, names, Role.NODES, Role.CORES)):
+            subject = "size"
+        interval = _interval_text(self._first)
+        return [
+            f"That {subject} is untried{interval and f', so it may take {interval}'}. One run on it settles that."
+        ]
+
+    def _untried(self, candidate: pd.Series) -> list[str]:
+        """Name the features in which a candidate is beyond the job's succeeded runs, or whose effect is assumed."""
+        runs = self._succeeded
+        assumed = candidate["assumed"].split(", ") if pd.notna(candidate["assumed"]) else []
+        counters = features_with(runs, self.features, Role.NODES)
+
+        def is_untried(name: str) -> bool:
+            if not is_amount(runs[name]) or (name in counters and has_few_sizes(runs, name)):
+                return not (runs[name] == candidate[name]).any()
+            margin = SAME_VALUE * abs(candidate[name])
+            return not runs[name].min() - margin <= candidate[name] <= runs[name].max() + margin
+
+        return [name for name in self.features if name in assumed or is_untried(name)]
+
+    def _cluster_text(self, candidate: pd.Series) -> str:
+        return cluster_text(candidate, self.features, self.runs)
+
+    @cached_property
+    def _trial(self) -> pd.Series | None:
+        """The untried candidate that must be run before any can be chosen, if there is one."""
+        ranked = self.ranked
+        if self.deadline_s is None:
+            is_open = (ranked.index == ranked.index[0]) & ~(ranked["high_s"] <= MAX_WIDTH * ranked["low_s"])
+        else:  # it would do, but for the width of its interval
+            is_open = ranked["predicted_s"] <= min(self.deadline_s, self._first["predicted_s"])
+            is_open &= not ranked["meets_deadline"].any()
+        rows = _rows(ranked[is_open & (ranked["success_chance"] >= MIN_RELIABLE_CHANCE)].head(MAX_SEARCHED))
+        return next(filter(self._untried, rows), None)
+
+    @cached_property
+    def _first(self) -> pd.Series:
+        return _rows(self.ranked.head(1))[0]
+
+    @cached_property
+    def _succeeded(self) -> pd.DataFrame:
+        return succeeded_runs(self.runs)
+
+
 @dataclass(frozen=True, eq=False)
-class Answer:
+class Answer(_Decision):
     """What `repro.ask` returns. Printed, it is the answer in a few sentences.
 
     Attributes:
@@ -68,12 +142,8 @@ class Answer:
     """
 
     job: str | None
-    runs: pd.DataFrame
-    features: list[str]
     fitted: Fitted
-    ranked: pd.DataFrame
     goal: str
-    deadline_s: float | None
     confidence: float
     billing: str
     prices: str
@@ -116,15 +186,15 @@ class Answer:
         rows = rows.assign(**{name: todays.get(name) for name in others if name not in rows})
         if PRICE not in rows:
             rows.insert(rows.columns.get_loc("predicted_s"), PRICE, np.nan)
-        candidates = [row for _, row in rows.astype(object).iterrows()]
+        candidates = _rows(rows)
         is_recommended = self._trial is None and not why_none_is_recommended(self.ranked, self.deadline_s)
         return rows.assign(
-            untried=[", ".join(untried(row, self.runs, self.features)) or None for row in candidates],
+            untried=[", ".join(self._untried(row)) or None for row in candidates],
             recommended=[is_recommended and position == 0 for position in range(len(rows))],
-            choice=[cluster_text(row, self.features, self.runs) for row in candidates],
+            choice=[self._cluster_text(row) for row in candidates],
             saving_usd=[self._todays_month_usd - self.month_usd(row) for row in candidates],
             misses_on=[self._misses_on(row) for row in candidates],
-            today=None if self.today is None else cluster_text(self.today, self.features, self.runs),
+            today=None if self.today is None else self._cluster_text(self.today),
             month_usd=self._todays_month_usd,
             today_misses_on=None if self.today is None else self._misses_on(self.today),
             last_run=None if self.history.dates is None else self.history.name_of(-1),
@@ -147,30 +217,21 @@ class Answer:
         """Say which cluster to take, what that costs, and how long it will do."""
         if self.goal == "lowest":
             best = self.best
-            cluster = cluster_text(best, self.features, self.runs)
+            cluster = self._cluster_text(best)
             return [f"{cluster}: the lowest {self.fitted.target}, about {value_text(best['predicted'])}."]
-        first = headline(self.ranked, self.runs, self.features, self.deadline_s, self.confidence)
+        first = self._headline(self.confidence)
         return list(filter(None, [first, self._cost_text(), self._date_text()]))
 
     def doubts(self) -> list[str]:
         """Say why the reader should not rely on those sentences yet."""
-        doubts = (
-            []
-            if self.goal == "lowest"
-            else _untried_text(self.ranked, self.runs, self.features, self.deadline_s)
-        )
+        doubts = [] if self.goal == "lowest" else self._untried_text()
         if self.today is not None and not self.is_todays(self.best):
             best = self.best
             if pd.notna(best["untried"]) and best["saving_usd"] > 0 and self._trial is None:
                 slow_usd = job_cost(np.nan_to_num(best["high_s"]), best[PRICE], self.billing)
                 if slow_usd >= self.today["cost_usd"]:
                     doubts.append("At the slow end of that range, it saves nothing.")
-            names = [
-                name
-                for name in untried(self.today, self.runs, self.features)
-                if name not in self.history.sizes
-            ]
-            if names:
+            if set(self._untried(self.today)) - set(self.history.sizes):
                 doubts.append(
                     "No run shows today's cluster at this input, so the saving is an extrapolation."
                 )
@@ -218,14 +279,14 @@ class Answer:
         machine = column_with(self.runs, Role.MACHINE)
         if machine is None or machine not in self.features or self.goal != "cheapest":
             return []
-        is_known = self.ranked[machine].isin(succeeded_runs(self.runs)[machine])
-        rivals = [row for _, row in self.ranked[is_known].head(1).astype(object).iterrows()]
+        is_known = self.ranked[machine].isin(self._succeeded[machine])
+        rivals = _rows(self.ranked[is_known].head(1))
         rivals += [] if self.today is None else [self.today]
         if is_known.all() or not rivals or not self.ranked[PRICE].gt(0).all():
             return []
         new = self.ranked[~is_known].astype(object).iloc[0]
         slower = rivals[0][PRICE] / new[PRICE] - 1
-        new_text, rival_text = (cluster_text(row, self.features, self.runs) for row in (new, rivals[0]))
+        new_text, rival_text = map(self._cluster_text, (new, rivals[0]))
         condition = (
             f"unless it is over {slower:.0%} slower"
             if slower > 0
@@ -238,10 +299,6 @@ class Answer:
         if not best["recommended"] or pd.isna(best["misses_on"]):
             return ""
         return f"The job is growing: on this cluster, a typical run misses the deadline from about {best['misses_on']}."
-
-    @cached_property
-    def _trial(self) -> pd.Series | None:
-        return run_to_make(self.ranked, self.runs, self.features, self.deadline_s)
 
     @cached_property
     def _todays_month_usd(self) -> float:
@@ -300,63 +357,6 @@ class Answer:
             return self.fitted.predict(inputs.reset_index(drop=True).assign(**settings))
 
 
-def untried(candidate: pd.Series, runs: pd.DataFrame, features: Sequence[str]) -> list[str]:
-    """Name the features in which a candidate is beyond the job's succeeded runs, or whose effect is assumed."""
-    runs = succeeded_runs(runs)
-    assumed = candidate["assumed"].split(", ") if pd.notna(candidate["assumed"]) else []
-    counters = features_with(runs, features, Role.NODES)
-
-    def is_untried(name: str) -> bool:
-        if not is_amount(runs[name]) or (name in counters and has_few_sizes(runs, name)):
-            return not (runs[name] == candidate[name]).any()
-        margin = SAME_VALUE * abs(candidate[name])
-        return not runs[name].min() - margin <= candidate[name] <= runs[name].max() + margin
-
-    return [name for name in features if name in assumed or is_untried(name)]
-
-
-def run_to_make(
-    ranked: pd.DataFrame, runs: pd.DataFrame, features: Sequence[str], deadline_s: float | None
-) -> pd.Series | None:
-    """Find the untried candidate that must be run before any can be chosen, if there is one."""
-    first = ranked.iloc[0]
-    if deadline_s is None:
-        is_open = (ranked.index == ranked.index[0]) & ~(ranked["high_s"] <= MAX_WIDTH * ranked["low_s"])
-    else:  # it would do, but for the width of its interval
-        is_open = (ranked["predicted_s"] <= min(deadline_s, first["predicted_s"])) & ~ranked[
-            "meets_deadline"
-        ].any()
-    rows = (
-        ranked[is_open & (ranked["success_chance"] >= MIN_RELIABLE_CHANCE)].head(MAX_SEARCHED).astype(object)
-    )
-    return next((row for _, row in rows.iterrows() if untried(row, runs, features)), None)
-
-
-def headline(
-    ranked: pd.DataFrame,
-    runs: pd.DataFrame,
-    features: Sequence[str],
-    deadline_s: float | None,
-    confidence: float | None = None,
-) -> str:
-    """Name the first candidate with its time. If it is not recommended, first say why, or which run would tell."""
-    trial = run_to_make(ranked, runs, features, deadline_s)
-    row = ranked.astype(object).iloc[0] if trial is None else trial
-    cluster = cluster_text(row, features, runs)
-    size = input_text(row, features, runs)
-    for_input = f" for {size}" if size else ""
-    time = f"about {duration_text(row['predicted_s'])}"
-    if trial is not None:
-        if pd.notna(row["high_s"]):
-            time = f"{duration_text(row['low_s'])} to {duration_text(row['high_s'])}"
-        against = f", against your {duration_text(deadline_s)}" if deadline_s else ""
-        return f"Cannot tell yet: make one run on {cluster}. It may take {time}{for_input}{against}."
-    if objection := why_none_is_recommended(ranked, deadline_s, confidence):
-        return f"{objection} The nearest is {cluster}: {time}{for_input}."
-    within = f", within your {duration_text(deadline_s)}" if deadline_s else ""
-    return f"{cluster}: {time}{for_input}{within}."
-
-
 def decision(
     ranked: pd.DataFrame, runs: pd.DataFrame, features: Sequence[str], deadline_s: Deadline = None
 ) -> str:
@@ -371,25 +371,16 @@ def decision(
     Returns:
         Sentences that name the first candidate, say why it is not recommended if it is not, and say what is untried.
     """
-    seconds = deadline_in_seconds(deadline_s, runs)
-    return " ".join(
-        [headline(ranked, runs, features, seconds), *_untried_text(ranked, runs, features, seconds)]
-    )
+    decided = _Decision(ranked, runs, list(features), deadline_in_seconds(deadline_s, runs))
+    return " ".join([decided._headline(), *decided._untried_text()])
 
 
-def _untried_text(
-    ranked: pd.DataFrame, runs: pd.DataFrame, features: Sequence[str], deadline_s: float | None
-) -> list[str]:
-    first = ranked.astype(object).iloc[0]
-    names = untried(first, runs, features)
-    if not names or run_to_make(ranked, runs, features, deadline_s) is not None:
-        return []
-    is_size = set(names) <= {
-        *features_with(runs, features, Role.NODES),
-        *features_with(runs, features, Role.CORES),
-    }
-    subject = "That size" if is_size else f"That {names[0] if len(names) == 1 else 'setting'}"
-    interval = ""
-    if pd.notna(first["high_s"]):
-        interval = f", so it may take {duration_text(first['low_s'])} to {duration_text(first['high_s'])}"
-    return [f"{subject} is untried{interval}. One run on it settles that."]
+def _interval_text(candidate: pd.Series) -> str:
+    if pd.isna(candidate["high_s"]):
+        return ""
+    return f"{duration_text(candidate['low_s'])} to {duration_text(candidate['high_s'])}"
+
+
+def _rows(table: pd.DataFrame) -> list[pd.Series]:
+    """List a table's rows. Their whole numbers stay whole."""
+    return [row for _, row in table.astype(object).iterrows()]

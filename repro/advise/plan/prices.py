@@ -6,6 +6,7 @@ user's list, or asks AWS.
 
 import warnings
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -41,30 +42,12 @@ class PriceList:
 
     @classmethod
     def for_any_node(cls, usd_per_hour: float) -> "PriceList":
-        """Make a list in which every node has the same price.
-
-        Args:
-            usd_per_hour: the price of one node.
-
-        Returns:
-            The price list.
-        """
+        """Make a list in which every node has the same price."""
         return cls(usd_per_hour, f"${usd_per_hour:g} an hour for each node")
 
     @classmethod
     def from_table(cls, table: pd.DataFrame, source: str = "the price list") -> "PriceList":
-        """Make a list with a price for each instance type.
-
-        Args:
-            table: has the columns `instance_type` and `usd_per_hour`. Other columns are ignored.
-            source: the words that name the list in output and in errors.
-
-        Returns:
-            The price list.
-
-        Raises:
-            InputError: a column is missing, a price is not a number, or a type has two different prices.
-        """
+        """Make a list from the columns `instance_type` and `usd_per_hour`."""
         table = feature_table(table, ["instance_type", "usd_per_hour"])
         table = table[~table.assign(instance_type=type_keys(table["instance_type"])).duplicated()]
         instance_types = table["instance_type"]
@@ -75,17 +58,7 @@ class PriceList:
         return cls(pd.Series(usd_per_hour, index=instance_types), source)
 
     def node_prices(self, clusters: pd.DataFrame) -> np.ndarray:
-        """Look up the price of one node of each cluster.
-
-        Args:
-            clusters: has the column `instance_type`, unless the list has one price for any node.
-
-        Returns:
-            A price in USD an hour for each row.
-
-        Raises:
-            InputError: the list has no price for one of the instance types.
-        """
+        """Look up the USD an hour of one node of each cluster, by its `instance_type` unless all have one price."""
         if not isinstance(self.usd_per_hour, pd.Series):
             return np.full(len(clusters), self.usd_per_hour, dtype=float)
         listed_types = self.usd_per_hour.index
@@ -102,43 +75,19 @@ class PriceList:
         return usd_per_hour[keys].to_numpy()
 
 
+@cache
 def built_in_prices() -> PriceList:
-    """Read the price list that comes with the package.
-
-    Returns:
-        EC2's on-demand prices for Linux in us-east-1, as of 20 July 2026.
-    """
+    """Read the price list that comes with the package."""
     return PriceList.from_table(built_in_instance_types(), BUILT_IN_SOURCE)
 
 
 def instance_types_of(clusters: pd.DataFrame) -> pd.Series:
-    """Read the instance type of each cluster.
-
-    Args:
-        clusters: has the column `instance_type`.
-
-    Returns:
-        That column.
-
-    Raises:
-        InputError: the column is missing, or has a blank.
-    """
+    """Take the column `instance_type`, which must have no blank."""
     return feature_table(clusters, ["instance_type"])["instance_type"]
 
 
 def add_prices(candidates: pd.DataFrame, price_list: PriceList) -> pd.DataFrame:
-    """Price each candidate as its number of nodes times the price of one node.
-
-    Args:
-        candidates: has the column `nodes`, and `instance_type` unless the list has one price for any node.
-        price_list: the price of one node.
-
-    Returns:
-        A copy of the candidates with the column `cluster_usd_per_hour`.
-
-    Raises:
-        InputError: a column is missing or has a blank, or the list has no price for an instance type.
-    """
+    """Add `cluster_usd_per_hour` to a copy of the candidates: their `nodes` times the price of one."""
     nodes = numbers(feature_table(candidates, ["nodes"])["nodes"], "Give the number of machines.")
     if (nodes <= 0).any():
         raise InputError(f"A cluster of {nodes.min():g} nodes has no price. Give candidates of 1 or more.")
@@ -146,18 +95,7 @@ def add_prices(candidates: pd.DataFrame, price_list: PriceList) -> pd.DataFrame:
 
 
 def cluster_prices(candidates: pd.DataFrame, *, above_zero: bool = False) -> np.ndarray:
-    """Read and check the price that each candidate already has.
-
-    Args:
-        candidates: has the column `cluster_usd_per_hour`.
-        above_zero: whether to refuse a price of 0.
-
-    Returns:
-        The price of each whole cluster, in USD an hour.
-
-    Raises:
-        InputError: the column is missing, or a price is blank, negative or not a number.
-    """
+    """Read and check the USD an hour that each candidate already has for its whole cluster."""
     column = feature_table(candidates, [PRICE])[PRICE]
     usd_per_hour = numbers(column, "Give dollars an hour for the whole cluster.")
     require_amount("A price", usd_per_hour, above_zero=above_zero)
@@ -165,12 +103,9 @@ def cluster_prices(candidates: pd.DataFrame, *, above_zero: bool = False) -> np.
 
 
 def recorded_prices(runs: pd.DataFrame, candidates: pd.DataFrame) -> pd.Series | None:
-    """Price the candidates as the runs were priced, in their column `cluster_usd_per_hour`.
+    """Price the candidates as the runs were priced, or give None if one has no price there or several.
 
     A cluster that never ran gets the price of a node of its type, if all the runs agree on that.
-
-    Returns:
-        Each candidate's price, or None if one has none or was run at different prices.
     """
     if PRICE not in runs:
         return None
@@ -207,20 +142,21 @@ def driver_nodes(runs: pd.DataFrame) -> float:
 
 
 def units_of_one_price(runs: pd.DataFrame, instance_types: pd.Series) -> np.ndarray | None:
-    """Give each machine's DPUs if the runs are Glue's, or None if there is only one type of machine.
-
-    Raises:
-        InputError: there are several types, for which one price cannot be right.
-    """
+    """Give each machine's DPUs if the runs are Glue's. Otherwise one price needs one type, and this gives None."""
     dpus = instance_types.astype(str).str.upper().map(header_of(runs).export.dpus)
     if len(dpus) and dpus.notna().all():
         return dpus.to_numpy()
+    require_one_type(instance_types)
+    return None
+
+
+def require_one_type(instance_types: pd.Series) -> None:
+    """Refuse several types of machine, for which one price cannot be right."""
     if instance_types.nunique() > 1:
         raise InputError(
             f"One price cannot be right for {instance_types.nunique()} types of machine. Give a table with "
             f"instance_type and usd_per_hour as {option('prices')}, or no price for EC2's list."
         )
-    return None
 
 
 def held_share(runs: pd.DataFrame) -> float:
@@ -234,13 +170,7 @@ def held_share(runs: pd.DataFrame) -> float:
 
 
 def clusters_of(runs: pd.DataFrame, candidates: pd.DataFrame, *, needs_instance_type: bool) -> pd.DataFrame:
-    """Give each candidate the columns `nodes` and `instance_type`, which `add_prices` needs.
-
-    Where the candidates lack one, it is today's in the job's runs.
-
-    Raises:
-        InputError: the number of nodes is unknown, or the instance type is needed and unknown.
-    """
+    """Give each candidate the `nodes` and `instance_type` that `add_prices` needs. One that it lacks is today's."""
     clusters = candidates.copy()
     sources = {"nodes": column_of_machine_count(runs), "instance_type": column_with(runs, Role.MACHINE)}
     today = History.of(runs, [source for source in sources.values() if source]).today
@@ -276,21 +206,12 @@ def _warn_if_size_is_free(candidates: pd.DataFrame, nodes: float) -> None:
 
 
 def warn_if_peak_is_priced(runs: pd.DataFrame) -> None:
-    """Warn if the runs' executors came and went, since a price is for a cluster that is held throughout.
-
-    Args:
-        runs: the job's runs. Those from Spark's logs have `dynamic_allocation` and `executor_s`.
-    """
-    if "dynamic_allocation" not in runs:
-        return
-    count = (pd.to_numeric(runs["dynamic_allocation"], errors="coerce") == 1).sum()
+    """Warn if the runs' executors came and went, since a price is for a cluster that is held throughout."""
+    count = (pd.to_numeric(runs.get("dynamic_allocation", []), errors="coerce") == 1).sum()
     if not count:
         return
-    held = (
-        f" Of late they held {held_share(runs):.0%} of it, and today's cost is for that."
-        if held_share(runs) < 1
-        else ""
-    )
+    share = held_share(runs)
+    held = f" Of late they held {share:.0%} of it, and today's cost is for that." if share < 1 else ""
     warnings.warn(
         f"In {count} of {len(runs)} runs, executors came and went (dynamic allocation), so nodes, executors and "
         f"cores are only the peak.{held} The candidates are priced as fixed clusters, which may take another time.",
@@ -300,28 +221,12 @@ def warn_if_peak_is_priced(runs: pd.DataFrame) -> None:
 
 
 def emr_node_price(ec2_usd_per_hour: float, fee_usd_per_hour: float | None = None) -> float:
-    """Add EMR's fee to the price of one node.
-
-    Args:
-        ec2_usd_per_hour: EC2's price for the node's instance type.
-        fee_usd_per_hour: EMR's fee for that type. If it is not known, a quarter of EC2's price is assumed.
-
-    Returns:
-        The price of the node in an EMR cluster, in USD an hour.
-    """
+    """Add EMR's fee to the USD an hour of one node. An unknown fee is taken to be the usual share."""
     if fee_usd_per_hour is None:
         fee_usd_per_hour = USUAL_EMR_FEE_SHARE * ec2_usd_per_hour
     return ec2_usd_per_hour + fee_usd_per_hour
 
 
 def emr_cluster_price(node_usd_per_hour: float, core_nodes: int) -> float:
-    """Price a whole EMR cluster: its core nodes and its primary node.
-
-    Args:
-        node_usd_per_hour: the price of one node, with EMR's fee. All nodes have the same instance type.
-        core_nodes: the number of nodes that run tasks.
-
-    Returns:
-        The price of the cluster, in USD an hour.
-    """
+    """Give the USD an hour of a whole EMR cluster: its core nodes and its primary node, all of one type."""
     return (core_nodes + EMR_PRIMARY_NODES) * node_usd_per_hour

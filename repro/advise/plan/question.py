@@ -1,24 +1,31 @@
-"""Which runs, target, features and deadline a user's question is about."""
+"""What a user's question is about: the runs, the target, the features, the deadline and the candidates.
+
+A configuration has one value for each feature. The choices map a feature's name to one value or to several.
+"""
 
 import fnmatch
+import math
+import statistics
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from itertools import product
 from numbers import Real
 from typing import Any, TypeAlias
 
 import pandas as pd
 
-from repro.advise.models.attached import replay_of
-from repro.advise.models.history import History, features_with
+from repro.advise.models.fitting import replay_of
+from repro.advise.models.history import History, all_jobs, features_with, has_succeeded, succeeded_runs
 from repro.advise.models.replay.replayed import SIZES
 from repro.cost import require_amount
 from repro.errors import AssumptionWarning, DataWarning, InputError, choices, option
 from repro.tables.attachments import JOB, attach, attached
-from repro.tables.cells import value_key
+from repro.tables.cells import typed, value_key
 from repro.tables.columns import folded, match_name
 from repro.tables.default_features import MIN_FILLED, usual_features
+from repro.tables.instance_types import built_in_instance_types, names_machines, specifications
 from repro.tables.interpreting import interpret
 from repro.tables.meanings import (
     column_of_machine_count,
@@ -26,16 +33,23 @@ from repro.tables.meanings import (
     is_running_time,
     job_like_columns,
     settle,
+    settled_roles,
     unit_of,
 )
-from repro.tables.quantities import SECONDS_PER_UNIT, is_time_unit, parse_duration
-from repro.tables.roles import Role, may_be_running_time
-from repro.tables.values import chosen_features, numbers, require_table, statuses
+from repro.tables.quantities import SECONDS_PER_UNIT, base_amount, in_unit, is_time_unit, parse_duration
+from repro.tables.roles import Role, feature_role, may_be_running_time, names_memory, unit_in_name
+from repro.tables.values import chosen_features, has_failed, is_amount, numbers, require_table
 
 Deadline: TypeAlias = float | timedelta | str | None  # seconds, a time such as "1h", or the name of a column
 
 # With fewer runs, a job shows too little of what varies, so the default features come from all jobs.
 MIN_RUNS_FOR_OWN_FEATURES = 3
+
+# A number of bytes that is this far below all runs was meant in another unit.
+MAX_UNIT_RATIO = 1_000_000
+MAX_FEW_SIZES = 2
+SIZE_RATIOS = (0.25, 0.375, 0.5, 0.75, 1.5, 2, 3)  # of an untried number of nodes to the nearest that was run
+MAX_CANDIDATES = 100_000  # a larger grid is probably a mistake, and would take much time and memory
 
 
 def select_runs(
@@ -48,25 +62,9 @@ def select_runs(
     nodes: str | None = None,
     allow_new_job: bool = False,
 ) -> tuple[pd.DataFrame, str, list[str]]:
-    """Select one job's runs, and find the table's own spelling of the target and the features.
+    """Select one job's runs, the target and the features, as `repro.notebook.select_runs` describes.
 
-    Args:
-        runs: the runs table.
-        target: the column to predict, in any case. If it is a running time, `runtime_s` becomes its seconds.
-        features: the columns to predict it from. The default ones are those that vary, and the count of nodes.
-        job: which job, if the runs are of several. A pattern such as "etl*" takes several as one.
-        choices: the columns that will be asked about, or a dict of their values. They join the default features.
-        nodes: the column that counts the nodes. The returned table remembers it.
-        allow_new_job: whether the job may have no runs yet.
-
-    Returns:
-        The job's runs, the target, and the features. The runs remember the other jobs, for `repro.fit` to borrow from.
-
-    Raises:
-        InputError: a column or the job is unknown, or the runs are of several jobs and none is named.
-
-    Example:
-        runs, target, features = select_runs(load("runs.csv"), "minutes", ["workers"])
+    Runs of several jobs need `job`, which may be a pattern such as "etl*". With `allow_new_job`, it need have no runs.
     """
     require_table(runs)
     named = [features] if isinstance(features, str) else list(features or [])
@@ -159,11 +157,6 @@ def without_job_if_feature(runs: pd.DataFrame, names: Iterable[str]) -> pd.DataF
     return runs
 
 
-def succeeded_runs(runs: pd.DataFrame) -> pd.DataFrame:
-    """Select the runs that succeeded."""
-    return runs[(statuses(runs) == "succeeded").to_numpy()]
-
-
 def in_seconds(runs: pd.DataFrame, target: str) -> pd.DataFrame:
     """Put a running time into `runtime_s`, which costs and deadlines need. Any other target is an `InputError`."""
     if target == "runtime_s":
@@ -186,18 +179,7 @@ def in_seconds(runs: pd.DataFrame, target: str) -> pd.DataFrame:
 
 
 def deadline_in_seconds(deadline: Deadline, runs: pd.DataFrame | None = None) -> float | None:
-    """Read a deadline.
-
-    Args:
-        deadline: seconds, a time such as "1h", or the name of a column of the runs, whose latest value counts.
-        runs: one job's runs.
-
-    Returns:
-        The seconds, or None if there is no deadline.
-
-    Raises:
-        InputError: it is none of those, it is not above 0, or the column's unit is unknown.
-    """
+    """Read seconds, a time such as "1h", or the name of a column of one job's runs, whose latest value counts."""
     if isinstance(deadline, str):
         seconds = pd.to_numeric(deadline, errors="coerce")
         seconds = parse_duration(deadline) if pd.isna(seconds) else seconds
@@ -248,10 +230,8 @@ def _for_replay(
 
 def _default_features(runs: pd.DataFrame, target: str, asked: list[str]) -> list[str]:
     """Choose the features as `repro.fit` would, and add those that are asked about and the count of nodes."""
-    examples = runs
-    if len(runs) < MIN_RUNS_FOR_OWN_FEATURES and attached(runs, JOB) is not None:
-        examples = attached(runs, JOB)
-    if not succeeded_runs(examples).empty:  # or the fit says that none did
+    examples = all_jobs(runs) if len(runs) < MIN_RUNS_FOR_OWN_FEATURES else runs
+    if has_succeeded(examples).any():  # or the fit says that none did
         examples = succeeded_runs(examples)
     counter = column_of_machine_count(examples)
     try:
@@ -262,7 +242,7 @@ def _default_features(runs: pd.DataFrame, target: str, asked: list[str]) -> list
         if not (features or asked or counter):
             raise
     features = [name for name in [*features, *asked] if name not in job_like_columns(runs) or name in asked]
-    is_sized = any(features_with(runs, features, role) for role in (Role.NODES, Role.CORES))
+    is_sized = features_with(runs, features, Role.NODES, Role.CORES)
     if counter and counter != target and not is_sized and examples[counter].notna().mean() >= MIN_FILLED:
         features.append(counter)
     return list(dict.fromkeys(features))
@@ -297,3 +277,201 @@ def _unknown_unit_message(name: str) -> str:
         f"{name} is the running time, but nothing shows its unit. "
         f"Give it, as in {option('columns', f'time={name}:s')}, with ms, s, min or h."
     )
+
+
+def candidates_for(
+    runs: pd.DataFrame,
+    features: Sequence[str],
+    choices: Mapping[str, Any] | None = None,
+    *,
+    instance_types: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """Combine some chosen values with each setting that the other features had in the succeeded runs.
+
+    A user cannot choose the size of the input, so by default it is today's. A job that has run on only one or two
+    numbers of nodes also gets smaller and larger ones.
+
+    Args:
+        runs: one job's runs.
+        features: the columns of the candidates.
+        choices: a value, or a list of values, for any of the features. Numbers may be text, with a unit.
+        instance_types: the list in which a pattern such as "m6i.*" is looked up. The default is EC2's.
+
+    Returns:
+        A row for each candidate.
+
+    Raises:
+        InputError: the choices do not suit the features, or make more than MAX_CANDIDATES candidates.
+
+    Example:
+        candidates = candidates_for(runs, ["input_gb", "nodes"], {"nodes": [2, 4, 8]})
+    """
+    values = _read_choices(runs, features, choices or {}, instance_types)
+    examples = succeeded_runs(runs)
+    if examples.empty and attached(runs, JOB) is not None:  # a new job
+        examples = runs = succeeded_runs(attached(runs, JOB))
+    history = History.of(runs, features)
+    values |= {
+        name: [history.today[name]] for name in history.sizes if name in history.today and name not in values
+    }
+
+    others = [name for name in features if name not in values]
+    settings = examples[others].dropna().drop_duplicates() if others else pd.DataFrame(index=[0])
+    untried = {} if not set(SIZES).isdisjoint(values) else _untried_sizes(runs, features)
+    for name in untried.keys() & others:
+        resized = [settings.assign(**{name: count}) for count in untried[name]]
+        settings = pd.concat([settings, *resized]).drop_duplicates()
+    settings = settings.sort_values(others)
+
+    count = len(settings) * math.prod(len(each) for each in values.values())
+    if count > MAX_CANDIDATES:
+        raise InputError(f"That makes {count:,} candidates, and the limit is {MAX_CANDIDATES:,}.")
+    if values:
+        combinations = pd.DataFrame(product(*values.values()), columns=list(values))
+        settings = combinations.merge(settings, how="cross")
+    return candidates_from_table(runs, features, settings[list(features)].reset_index(drop=True))
+
+
+def candidates_from_table(
+    runs: pd.DataFrame, features: Sequence[str], table: pd.DataFrame, fixed: Mapping[str, Any] | None = None
+) -> pd.DataFrame:
+    """Give a copy of a table of candidates the column names and types that the runs have.
+
+    `fixed` gives one value for any feature, in place of the table's. One that neither gives is today's.
+    """
+    spellings = {folded(name): name for name in features}
+    units = {spellings.get(folded(name), name): unit_of(table, name) for name in table}
+    table = table.rename(columns=lambda name: spellings.get(folded(name), name))
+    for name, values in _read_choices(runs, features, fixed or {}, None).items():
+        if len(values) > 1:
+            raise InputError(f"Give one value of {name} here, and not several or a pattern.")
+        table[name] = values[0]
+        units[name] = None
+
+    for name in features:
+        if name not in table:
+            history = History.of(runs, features)
+            if name not in history.today or (name in history.sizes and not history.spans_days):
+                raise InputError(f"Give a value for each feature. {name} has none.")
+            table[name] = history.today[name]
+        elif not is_amount(runs[name]):
+            table[name] = _spelled_as_in_runs(table[name].astype(str), all_jobs(runs).get(name, runs[name]))
+        else:
+            table[name] = _in_unit_of_runs(runs, table[name], units[name])
+            _require_possible(runs, table[name])
+    return table
+
+
+def configuration(runs: pd.DataFrame, features: Sequence[str], values: Mapping[str, Any]) -> pd.DataFrame:
+    """Make one row from a value for each feature, as `candidates_from_table` does."""
+    return candidates_from_table(runs, features, pd.DataFrame(index=[0]), values)[list(features)]
+
+
+def has_few_sizes(runs: pd.DataFrame, name: str) -> bool:
+    """Tell whether a job has run on too few numbers of nodes to show what another would do."""
+    return runs[name].nunique() <= MAX_FEW_SIZES
+
+
+def _untried_sizes(runs: pd.DataFrame, features: Sequence[str]) -> dict[str, list[int]]:
+    """Other numbers of nodes to offer. None is as small as one on which the job has only failed."""
+    with warnings.catch_warnings(action="ignore"):  # the fit gives them
+        replayed = replay_of(runs, features)
+    if replayed is not None and replayed.unit in features:
+        return {replayed.unit: replayed.sizes()}
+    name = column_of_machine_count(runs)
+    if name is None or name not in features or not has_few_sizes(runs, name):
+        return {}
+    tried = set(succeeded_runs(runs)[name].dropna())
+    too_few = max(set(runs[name][has_failed(runs)].dropna()) - tried, default=0)
+    counts = {round(ratio * (min(tried) if ratio < 1 else max(tried))) for ratio in SIZE_RATIOS if tried}
+    counts.add(round(statistics.fmean(tried or [0])))
+    return {name: sorted(count for count in counts if count > too_few)}
+
+
+def _read_choices(
+    runs: pd.DataFrame,
+    features: Sequence[str],
+    choices: Mapping[str, Any],
+    instance_types: pd.DataFrame | None,
+) -> dict[str, list[Any]]:
+    """Give each chosen feature its name in the runs, and a list of values in their unit."""
+    result = {}
+    for name, entry in choices.items():
+        feature = match_name(name, features, "feature")
+        values = [entry] if pd.api.types.is_scalar(entry) else list(entry)
+        if is_amount(runs[feature]) and isinstance(values[0], str):
+            values = [_parse_number(runs, feature, str(text)) for text in values]
+        is_machine = feature in ("instance_type", column_with(runs, Role.MACHINE))
+        if is_machine or names_machines(runs[feature], specifications(instance_types)):
+            values = _expand_patterns(values, instance_types)
+        result[feature] = values
+    return result
+
+
+def _expand_patterns(values: list[Any], instance_types: pd.DataFrame | None) -> list[Any]:
+    """Replace each pattern with the instance types that it matches, and drop those named twice."""
+    price_list = built_in_instance_types() if instance_types is None else instance_types
+    listed = price_list["instance_type"].dropna().astype(str)
+    expanded = []
+    for value in values:
+        if not isinstance(value, str) or "*" not in value:
+            expanded.append(value)
+            continue
+        matches = [name for name in listed if fnmatch.fnmatchcase(name.lower(), value.lower())]
+        if not matches:
+            raise InputError(
+                f'No instance type in the price list matches "{value}". {choices(value, listed)}'
+            )
+        expanded += matches
+    return list(dict.fromkeys(expanded))
+
+
+def _parse_number(runs: pd.DataFrame, feature: str, text: str) -> float:
+    """Read a value such as 12 or "1.6 TB" in the unit that the feature has in the runs."""
+    unit = unit_of(runs, feature)
+    (value,) = typed([text])
+    if not isinstance(value, str):
+        has_bare_bytes = unit == "B" and unit_in_name(feature) is None
+        if has_bare_bytes and 0 < value < runs[feature].min() / MAX_UNIT_RATIO:
+            raise InputError(
+                f'{feature} is in bytes, and no run was nearly as small as {text}. Write it like "{text} GB".'
+            )
+        return value
+    # Without a unit in the runs, only a multiplier has a meaning, as in rows=5M.
+    is_multiplied = unit is None and text[-1:] in "kKMG"
+    is_memory = names_memory(feature) and unit_in_name(feature) is None
+    value = in_unit(text, unit or "B", of_memory=is_memory) if unit or is_multiplied else None
+    if value is None:
+        in_words = f" ({unit})" if unit else ""
+        raise InputError(f'{feature} is a number{in_words} in the runs, so it cannot be "{text}".')
+    return int(value) if value == int(value) else value
+
+
+def _in_unit_of_runs(runs: pd.DataFrame, values: pd.Series, own_unit: str | None) -> pd.Series:
+    """A file of candidates may give in TB what the runs have in GB."""
+    feature = str(values.name)
+    unit = unit_of(runs, feature)
+    if not own_unit or not unit or own_unit == unit or not is_amount(values):
+        return values
+    if is_time_unit(own_unit) != is_time_unit(unit):
+        raise InputError(
+            f"{feature} is in {unit} in the runs, so it cannot be in {own_unit} in the candidates."
+        )
+    return values * base_amount(own_unit) / base_amount(unit)
+
+
+def _require_possible(runs: pd.DataFrame, values: pd.Series) -> None:
+    """Refuse a cluster or an input of nothing, unless a run had that: Databricks has 0 workers on one node."""
+    name = str(values.name)
+    if feature_role(name, settled_roles(runs)) is Role.OTHER or not is_amount(values):
+        return
+    impossible = values[(values <= 0) & ~values.isin(runs[name])]
+    if len(impossible):
+        raise InputError(f"{name} cannot be {impossible.iloc[0]:g}. Give a number above 0.")
+
+
+def _spelled_as_in_runs(values: pd.Series, seen: pd.Series) -> pd.Series:
+    """Values that differ only in case, spaces or Unicode form are one value."""
+    known = set(seen.dropna().astype(str))
+    spellings = {value_key(value): value for value in sorted(known)}
+    return values.map(lambda value: value if value in known else spellings.get(value_key(value), value))

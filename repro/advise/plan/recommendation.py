@@ -106,8 +106,13 @@ def recommend(
     # The assumptions are named after the ranking, so that they are about the best candidates.
     with warnings.catch_warnings(action="ignore", category=AssumptionWarning):
         table["predicted_s"] = fitted.predict(table)
-    _require_positive_times(table["predicted_s"])
-    deadline_s = deadline_in_seconds(deadline_s, fitted.runs_of(table))
+    if (impossible := table["predicted_s"] <= 0).any():
+        raise InputError(
+            f"The model predicts a time of 0 or less for candidate {impossible.idxmax()}, so it cannot be "
+            "trusted there. Drop that candidate, or use the default model."
+        )
+    runs = fitted.runs_of(table)
+    deadline_s = deadline_in_seconds(deadline_s, runs)
 
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):  # predict has given them
         table[["low_s", "high_s", "deadline_chance"]] = np.nan
@@ -123,7 +128,7 @@ def recommend(
 
     table["cost_usd"] = np.nan
     if goal == "cheapest" or PRICE in table:
-        warn_if_peak_is_priced(fitted.runs_of(table))
+        warn_if_peak_is_priced(runs)
         table["cost_usd"] = job_cost(startup_s + table["predicted_s"], cluster_prices(table), billing)
     table["success_chance"] = success_chance
     table["meets_deadline"] = _meets_deadline(table, deadline_s, confidence)
@@ -134,10 +139,7 @@ def recommend(
     # lexsort is stable, and sorts by its last key first.
     ranked = table.iloc[np.lexsort([key.round(TIE_DECIMALS) for key in reversed(sort_keys)])]
 
-    ranked.attrs = {
-        **ranked.attrs,
-        "deadline_s": deadline_s,
-    }  # a plot has no runs in which to look up a column
+    ranked.attrs["deadline_s"] = deadline_s  # a plot has no runs in which to look up a column
 
     objection = why_none_is_recommended(ranked, deadline_s, confidence)
     if objection:
@@ -150,17 +152,7 @@ def recommend(
 
 
 def predictions(fitted: Fitted, configs: pd.DataFrame, level: float = INTERVAL_LEVEL) -> pd.DataFrame:
-    """Predict any target, with the interval of one run.
-
-    Args:
-        fitted: the model.
-        configs: has the features.
-        level: the share of runs that the interval should hold.
-
-    Returns:
-        A copy of `configs` with `predicted`, `low` and `high` in the target's unit, `success_chance` and `assumed`.
-        What cannot be computed is blank.
-    """
+    """Add `predicted`, `low` and `high` in the unit of any target, `success_chance` and `assumed`, to a copy."""
     refuse_clash(fitted.features, ["predicted", "low", "high", "success_chance", "assumed"])
     require_level(level)
     table = configs.assign(predicted=fitted.predict(configs))
@@ -174,16 +166,7 @@ def predictions(fitted: Fitted, configs: pd.DataFrame, level: float = INTERVAL_L
 def why_none_is_recommended(
     ranked: pd.DataFrame, deadline_s: float | None, confidence: float | None = None
 ) -> str:
-    """Say why the first candidate should not be called recommended.
-
-    Args:
-        ranked: the result of `recommend`.
-        deadline_s: the deadline that it was given.
-        confidence: the confidence that it was given, if the sentence is to name it.
-
-    Returns:
-        One or two sentences, or "" if the first candidate is likely to succeed and meets any deadline.
-    """
+    """Say why the first row of a ranking is not to be called recommended, or give "" if it is."""
     first = ranked.iloc[0]
     if deadline_s is not None and ranked["meets_deadline"].any():
         return ""
@@ -232,15 +215,6 @@ def _rankable(fitted: Fitted, candidates: pd.DataFrame) -> pd.DataFrame:
         warnings.warn(message, AssumptionWarning, stacklevel=3)
         candidates = candidates[candidates[name] == values[0]]
     return candidates
-
-
-def _require_positive_times(predicted_s: pd.Series) -> None:
-    impossible = predicted_s <= 0
-    if impossible.any():
-        raise InputError(
-            f"The model predicts a time of 0 or less for candidate {impossible.idxmax()}, so it cannot be "
-            "trusted there. Drop that candidate, or use the default model."
-        )
 
 
 def _printable_interval(fitted: Fitted, configs: pd.DataFrame, level: float) -> np.ndarray:

@@ -1,25 +1,40 @@
-"""`suggest`: rank candidates by what one more run of each is expected to gain."""
+"""`suggest`: rank candidates by what one more run of each is expected to gain.
+
+The notation is that of repro/advise/models/gp. As y is a logarithm, an error in y is about a relative error.
+"""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from repro.advise.models.attached import with_other_jobs
-from repro.advise.models.gp.estimator import Auto, one_blas_thread
-from repro.advise.models.recent_runs import as_of_today
-from repro.advise.plan.expected_gain import NEAR, error_reductions, near_best_chances
+from repro.advise.models.assumptions import config_table
+from repro.advise.models.failures import FailureModel
+from repro.advise.models.fitting import with_other_jobs
+from repro.advise.models.gp.borrowing import JobPosterior
+from repro.advise.models.gp.encoding import distinct_rows
+from repro.advise.models.gp.estimator import Auto, JobModel, one_blas_thread
+from repro.advise.models.gp.process import JITTER
+from repro.advise.models.history import as_of_today, has_succeeded
 from repro.advise.plan.prices import cluster_prices
-from repro.advise.plan.search_space import SearchSpace
 from repro.errors import DataWarning, EnoughRunsWarning, InputError, choices
 from repro.tables.attachments import JOB, attached, job_name
 from repro.tables.column_option import Columns
 from repro.tables.columns import PRICE
 from repro.tables.interpreting import interpret
 from repro.tables.meanings import settle, settled_roles
-from repro.tables.values import chosen_features, numbers, refuse_clash, require_table
+from repro.tables.values import (
+    chosen_features,
+    feature_table,
+    has_failed,
+    measured,
+    numbers,
+    refuse_clash,
+    require_columns,
+    require_table,
+)
 
 GOALS = ["accuracy", "fastest", "cheapest"]
 ADDED_COLUMNS = ["predicted", "success_chance", "gain", "worth_running"]
@@ -42,9 +57,101 @@ STOP_CHANCE = 0.9
 # Until then, a run is worth making if it has this chance of finding a near-best setting, or the best chance.
 MIN_FINDING_CHANCE = 0.01
 
+# This many runs are chosen as a batch, each given those before it. Each costs an update of the covariance.
+BATCH_SIZE = 20
 
-@dataclass(frozen=True)
-class _Ranking:
+# A setting within this fraction of the best one counts as near-best, which is good enough.
+NEAR = 0.1
+# With this many draws, the standard error of an estimated chance is under one percentage point.
+N_DRAWS = 4000
+# The degrees of freedom of the draws. With normal tails, a setting far from all runs would never be tried.
+DRAW_DF = 3
+
+# Where runs fail, the target stays uncertain, so another run there would always look useful. To prevent
+# that, a chance of success below this one is discounted.
+MIN_UNDISCOUNTED_SUCCESS = 0.4
+# The discount is steep: at half that chance, it is 1 / 256.
+DISCOUNT_EXPONENT = 8
+
+# A few runs can agree by luck. So the advice to stop needs this many settings for each feature, and for the level.
+MIN_SETTINGS_PER_TERM = 4
+# Other jobs' runs show the shape of the curve, so with them fewer are needed.
+MIN_SETTINGS_PER_TERM_WITH_HISTORY = 2
+
+
+class _SearchSpace:
+    """One job's candidates, with a model that is fitted to the runs so far.
+
+    Attributes:
+        runs: the runs that tell something: those that failed, and those that succeeded with a known target.
+        run_Z: the encoded configuration of each of those runs.
+        succeeded: whether each of those runs succeeded.
+        is_own: whether each of those runs is of the candidates' job.
+        Z: the distinct settings of the candidates, encoded.
+        setting_of_candidate: each candidate's row in Z.
+        model: the default model of the candidates' job, fitted to the succeeded runs.
+        target_is_positive: whether the target was above 0 in all of those.
+        prediction: the distribution of one new run at each row of Z.
+        success: the chance that a run succeeds, at each row of Z.
+        discounted_success: the same, with low chances discounted. The gains are weighted by it.
+        is_tried: whether the job has been run at each row of Z.
+    """
+
+    def __init__(
+        self,
+        runs: pd.DataFrame,
+        candidates: pd.DataFrame,
+        features: list[str],
+        model: Auto,
+    ) -> None:
+        target = model.target
+        job = model.job
+        require_columns(runs, [target])
+        y = measured(runs, target, "It is the target.")
+        has_result = has_succeeded(runs) & ~np.isnan(y)
+        unmeasured_count = has_succeeded(runs).sum() - has_result.sum()
+        if unmeasured_count:
+            message = f"Left out {unmeasured_count} of {len(runs)} runs, whose {target} was not measured."
+            warnings.warn(message, DataWarning, stacklevel=3)
+        is_informative = has_failed(runs) | has_result
+        self.runs = runs[is_informative]
+        self.succeeded = has_result[is_informative]
+
+        X = feature_table(self.runs, [job, *features] if job else features, names=[job])
+        candidate_X = config_table(candidates, X, features) if len(X) else feature_table(candidates, features)
+        job_name = None if job is None else _job_of_candidates(candidates, X, job)
+        self.is_own = (X[job] == job_name).to_numpy() if job else np.ones(len(X), dtype=bool)
+
+        domain = pd.concat([X[features], candidate_X]) if len(X) else candidate_X
+        self.model = JobModel(model.fit(X[self.succeeded], y[has_result]), job_name, domain)
+        self.target_is_positive = (y[has_result] > 0).all()
+        has_history = (self.succeeded & ~self.is_own).any()
+        per_term = MIN_SETTINGS_PER_TERM_WITH_HISTORY if has_history else MIN_SETTINGS_PER_TERM
+        self._settings_to_stop = per_term * (len(features) + 1)
+
+        self.run_Z = self.model.encoder.encode(X)
+        self.Z, self.setting_of_candidate = distinct_rows(self.model.encoder.encode(candidate_X))
+        self.prediction = self.model.posterior.predict(self.Z)
+        tried = {tuple(z) for z in self.run_Z[self.is_own]}
+        self.is_tried = np.array([tuple(z) in tried for z in self.Z])
+        self.success = FailureModel(
+            self.model.encoder, self.run_Z, self.succeeded, self.is_own
+        ).success_chance(self.Z)
+        discount = np.minimum(self.success / MIN_UNDISCOUNTED_SUCCESS, 1) ** DISCOUNT_EXPONENT
+        self.discounted_success = self.success * discount
+
+    def has_enough_runs_to_stop(self) -> bool:
+        """Tell whether the job has so many settings that the model can be believed when it is sure."""
+        return bool(self.is_tried.all()) or len(self.model.settings) >= self._settings_to_stop
+
+    def predicted(self) -> np.ndarray:
+        """Return the median target at each row of Z. It is NaN until the job has a succeeded run."""
+        if len(self.model.settings) == 0:
+            return np.full(len(self.Z), np.nan)
+        return self.model.median(self.Z)
+
+
+class _Ranking(NamedTuple):
     order: np.ndarray  # the positions of the candidates, with the best next run first
     gain: np.ndarray  # of each candidate, in the original order
     worth_running: np.ndarray  # likewise
@@ -118,10 +225,10 @@ def suggest(
 
     runs, _ = as_of_today(runs, target, features, job)
     settings = table
-    if job is None and (all_jobs := with_other_jobs(runs, target, features)) is not None:
-        runs, job, settings = all_jobs, "job", table.assign(job=job_name(runs))
+    if job is None and (with_others := with_other_jobs(runs, target, features)) is not None:
+        runs, job, settings = with_others, "job", table.assign(job=job_name(runs))
 
-    space = SearchSpace(
+    space = _SearchSpace(
         runs, settings, features, Auto(job, seed, target, settled_roles(runs), instance_types)
     )
     ranking = (
@@ -138,18 +245,20 @@ def suggest(
     return table.iloc[ranking.order]
 
 
-def _rank_for_accuracy(space: SearchSpace, seed: int) -> _Ranking:
+def _rank_for_accuracy(space: _SearchSpace, seed: int) -> _Ranking:
     """Rank a shortlist by the reduction of the error, and the other settings by the width of their interval."""
     widths = space.prediction.quantile(0.9) - space.prediction.quantile(0.1)
     widest_first = np.argsort(-widths, kind="stable")
     shuffled = np.random.default_rng(seed).permutation(len(space.Z))
     shortlist = np.union1d(widest_first[:N_WIDEST], shuffled[:SHORTLIST_SIZE])
-    result = error_reductions(space.model.posterior, space.Z[shortlist], space.discounted_success[shortlist])
+    batch, reductions = _error_reductions(
+        space.model.posterior, space.Z[shortlist], space.discounted_success[shortlist]
+    )
 
     setting_rank = len(shortlist) + np.argsort(widest_first)
-    setting_rank[shortlist[result.order]] = np.arange(len(shortlist))
+    setting_rank[shortlist[batch]] = np.arange(len(shortlist))
     setting_gain = np.zeros(len(space.Z))
-    setting_gain[shortlist] = result.reductions
+    setting_gain[shortlist] = reductions
 
     # If several candidates have one setting, the first gets the gain, and the others come last.
     settings = space.setting_of_candidate
@@ -164,7 +273,7 @@ def _rank_for_accuracy(space: SearchSpace, seed: int) -> _Ranking:
     return _Ranking(order, gain, worth_running, reason_to_stop)
 
 
-def _rank_for_best(space: SearchSpace, candidates: pd.DataFrame, goal: str, seed: int) -> _Ranking:
+def _rank_for_best(space: _SearchSpace, candidates: pd.DataFrame, goal: str, seed: int) -> _Ranking:
     """Rank a shortlist by the chance of finding a near-best setting, and the rest by an optimistic cost."""
     if not space.target_is_positive:
         raise InputError(f"To find the {goal} run, the target must be above 0 in every run.")
@@ -176,19 +285,19 @@ def _rank_for_best(space: SearchSpace, candidates: pd.DataFrame, goal: str, seed
     shortlist = _sort_by(optimistic_log_cost, settings)[:SHORTLIST_SIZE]
 
     incumbent_Z, incumbent_price = _incumbents(space, price, goal)
-    chances = near_best_chances(
+    is_near_best = _draw_near_best(
         space.model.posterior,
         Z=np.vstack([space.Z[settings[shortlist]], incumbent_Z]),
         price=np.append(price[shortlist], incumbent_price),
         success=np.append(success[shortlist], np.ones(len(incumbent_Z))),
-        tried=np.repeat([False, True], [len(shortlist), len(incumbent_Z)]),
         seed=seed,
     )
+    is_found = is_near_best[:, len(shortlist) :].any(axis=1, keepdims=True)  # by a run already made
     gain = np.zeros(len(candidates))
-    gain[shortlist] = chances.by_setting[: len(shortlist)]
+    gain[shortlist] = (is_near_best[:, : len(shortlist)] & ~is_found).mean(axis=0)
     order = _sort_by(-gain, space.is_tried[settings], optimistic_log_cost, settings)
 
-    if chances.already_found >= STOP_CHANCE and space.has_enough_runs_to_stop():
+    if is_found.mean() >= STOP_CHANCE and space.has_enough_runs_to_stop():
         # The model's own chance is not quoted. It leaves out cliffs that no run has reached, so it is too high.
         reason = f"one already made is more likely than not within {NEAR:.0%} of the {goal}, but that is not certain"
         return _Ranking(order, gain, np.zeros(len(gain), dtype=bool), reason)
@@ -196,7 +305,7 @@ def _rank_for_best(space: SearchSpace, candidates: pd.DataFrame, goal: str, seed
     return _Ranking(order, gain, worth_running, reason_to_stop=None)
 
 
-def _incumbents(space: SearchSpace, candidate_price: np.ndarray, goal: str) -> tuple[np.ndarray, np.ndarray]:
+def _incumbents(space: _SearchSpace, candidate_price: np.ndarray, goal: str) -> tuple[np.ndarray, np.ndarray]:
     """The best of the settings at which the job has succeeded, encoded, and their prices."""
     price_of_setting = _prices_of_run_settings(space, candidate_price, goal)
     priced = sorted(setting for setting, price in price_of_setting.items() if price > 0)
@@ -217,7 +326,7 @@ def _incumbents(space: SearchSpace, candidate_price: np.ndarray, goal: str) -> t
 
 
 def _prices_of_run_settings(
-    space: SearchSpace, candidate_price: np.ndarray, goal: str
+    space: _SearchSpace, candidate_price: np.ndarray, goal: str
 ) -> dict[tuple[float, ...], float]:
     """The price of each comparable run's setting: that of its cheapest candidate, or else the run's own, or NaN."""
     is_comparable = _comparable_runs(space)
@@ -236,7 +345,7 @@ def _prices_of_run_settings(
     }
 
 
-def _comparable_runs(space: SearchSpace) -> np.ndarray:
+def _comparable_runs(space: _SearchSpace) -> np.ndarray:
     """Whether each run may count as the best so far.
 
     It must be a succeeded run of this job. If all candidates share a number, such as the size of the input,
@@ -253,3 +362,67 @@ def _comparable_runs(space: SearchSpace) -> np.ndarray:
 def _sort_by(*keys: np.ndarray) -> np.ndarray:
     """The indices that sort by the first key, with ties broken by the next ones."""
     return np.lexsort(keys[::-1])
+
+
+def _error_reductions(
+    posterior: JobPosterior, Z: np.ndarray, success: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rank settings greedily by how much a run reduces the mean predictive variance (Cohn et al. 1996).
+
+    A run at j reduces the variance at i by cov(i, j)^2 / (cov(j, j) + sigma^2), whatever its result is. A setting's
+    chance of `success` weights both the error there and the gain of a run there.
+
+    Returns:
+        The order, and each setting's reduction of the root mean square error of y. Each of the first BATCH_SIZE
+        assumes that those before it have been run.
+    """
+    # The law of total covariance: that around each component's mean, plus that of the means.
+    prediction = posterior.predict(Z)
+    covariance = posterior.covariance(Z) + np.cov(prediction.means.T, aweights=prediction.weights, bias=True)
+    reductions = np.zeros(len(Z))
+    batch = []
+    is_waiting = np.ones(len(Z), dtype=bool)
+    for _ in range(min(BATCH_SIZE, len(Z))):
+        variances = covariance.diagonal().clip(0) + posterior.noise_variance
+        mse_before = np.average(variances, weights=success)
+        mse_reductions = np.average(covariance**2, axis=0, weights=success) / variances
+        mse_after = (mse_before - mse_reductions).clip(0)
+        expected = success * (np.sqrt(mse_before) - np.sqrt(mse_after))
+        reductions[is_waiting] = expected[is_waiting]
+
+        best = int(np.where(is_waiting, reductions, -np.inf).argmax())
+        batch.append(best)
+        is_waiting[best] = False
+        covariance = covariance - np.outer(covariance[best], covariance[best]) / variances[best]
+
+    rest = np.flatnonzero(is_waiting)
+    rest = rest[np.argsort(-reductions[rest], kind="stable")]
+    return np.concatenate([batch, rest]).astype(int), reductions
+
+
+def _draw_near_best(
+    posterior: JobPosterior, Z: np.ndarray, price: np.ndarray, success: np.ndarray, seed: int
+) -> np.ndarray:
+    """Tell for N_DRAWS draws of f which settings succeed, and are within NEAR of the lowest price times target.
+
+    A draw is the mean of a random component, plus a deviation that follows Student's t. Each setting has its own
+    factor on the normal deviation, because a surprise, such as a cliff, is local.
+    """
+    rng = np.random.default_rng(seed)
+    prediction = posterior.predict(Z)
+    means = rng.choice(prediction.means, N_DRAWS, p=prediction.weights)
+    L = np.linalg.cholesky(posterior.covariance(Z) + JITTER * np.eye(len(Z)))
+    t_factors = np.sqrt(DRAW_DF / rng.chisquare(DRAW_DF, means.shape))
+    log_targets = means + t_factors * (rng.normal(size=means.shape) @ L.T)
+    log_costs = np.where(rng.random(means.shape) < success, log_targets + np.log(price), np.inf)
+    return np.isfinite(log_costs) & (log_costs <= log_costs.min(axis=1, keepdims=True) + np.log1p(NEAR))
+
+
+def _job_of_candidates(candidates: pd.DataFrame, X: pd.DataFrame, job: str) -> Hashable:
+    """The job that the candidates name. They need not name it if the runs, X, are of one job."""
+    if job not in candidates and X[job].nunique() == 1:
+        return X[job].iloc[0]
+    names = feature_table(candidates, [job], names=[job])[job].unique()
+    if len(names) > 1:
+        raise InputError(f"The candidates are of {len(names)} jobs. Ask for one job at a time.")
+    return names[0]

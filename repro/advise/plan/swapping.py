@@ -1,8 +1,8 @@
-"""Carry out a reacquisition round by round. Plain EC2, EMR and the simulation all use this one loop."""
+"""Sum up a reacquisition, and carry it out round by round. Plain EC2 and EMR both use this one loop."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from repro.lottery import KEEP, MIN_SHARE, Lottery, Policy, Reacquisition, Terms
@@ -25,12 +25,7 @@ class Supply(Protocol):
         """Return up to `count` new nodes. An empty list means that no more can be launched."""
 
     def settle(self, swaps: Sequence[tuple[Node, Node]], rejected: Sequence[Node]) -> None:
-        """Finish a round of launches.
-
-        Args:
-            swaps: pairs of an old node and the new node that takes its place.
-            rejected: new nodes to terminate.
-        """
+        """Finish a round: in each swap the second node takes the place of the first, and the rejected are ended."""
 
 
 class SwapResult(NamedTuple):
@@ -53,17 +48,8 @@ def carry_out(
 ) -> SwapResult:
     """Launch nodes in rounds, and put each accepted one in the place of the slowest node left.
 
-    It stops when no slow node is left, the limit on launches is reached, or the supply has no more.
-
-    Args:
-        reacquisition: gives the speeds, the limit on launches and the size of a round.
-        policy: which nodes to replace, and which launches to accept.
-        fleet: the nodes at the start.
-        supply: launches and terminates the nodes.
-        replan: if given, it chooses a new policy after each round.
-
-    Returns:
-        The final fleet, and the number of launches in each round.
+    It stops when no slow node is left, the limit on launches is reached, or the supply has no more. `replan` chooses
+    a new policy after each round.
     """
     nodes = list(fleet)
     all_launched: list[Node] = []
@@ -137,16 +123,7 @@ class Odds:
     def reacquisition(
         self, fleet: Sequence[Node], launches: Sequence[Node], terms: Terms
     ) -> Reacquisition | None:
-        """Set up the reacquisition of a fleet. A node with no known speed is kept, and left out of the sums.
-
-        Args:
-            fleet: the current nodes.
-            launches: all launches observed so far.
-            terms: the price, the length of the work and the limits.
-
-        Returns:
-            The reacquisition, or None if no node has a known speed.
-        """
+        """Set up a fleet's reacquisition after some launches. Only nodes of a known speed count, so it may be None."""
         counts = Counter(str(node.model) for node in fleet if node.model in self.speeds)
         if not counts:
             return None
@@ -155,16 +132,7 @@ class Odds:
     def replanner(
         self, reacquisition: Reacquisition, earlier_launches: Sequence[Node], elapsed_s: Callable[[], float]
     ) -> Replan:
-        """Make a function that plans again after a round, for the work and the launches that are left.
-
-        Args:
-            reacquisition: the reacquisition at its start.
-            earlier_launches: launches that were observed before the start.
-            elapsed_s: returns the seconds since the start.
-
-        Returns:
-            The `replan` argument for `carry_out`.
-        """
+        """Make the `replan` of `carry_out`, which plans for the work and the launches that are left."""
         terms = reacquisition.terms
         speed_at_start = terms.fleet_speed(
             [self.speeds[model] for model in reacquisition.lottery.nodes(reacquisition.fleet)]
@@ -188,3 +156,51 @@ class Odds:
 
     def _known_or_other(self, model: str | None) -> str:
         return model if model in self.speeds else OTHER_MODEL
+
+
+@dataclass(frozen=True)
+class SwapSummary:
+    """What to keep and replace, and the expected result. The fields are the keys of the command's JSON.
+
+    Those not listed below are as in `repro.lottery.Outlook`.
+
+    Attributes:
+        keep: the number of nodes of each CPU model that stay.
+        replace: the number of nodes of each CPU model that are to be replaced.
+        accept: the CPU models on which a launch is accepted.
+        keep_cost_usd: the cost of the work if all nodes are kept.
+        break_even_hours: the fewest hours of work for which any policy pays. It may be infinite.
+    """
+
+    keep: dict[str, int]
+    replace: dict[str, int]
+    accept: list[str]
+    launches: float
+    hunt_hours: float
+    work_hours: float
+    overhead_usd: float
+    cost_usd: float
+    saving_usd: float
+    payback_hours: float
+    keep_cost_usd: float
+    break_even_hours: float
+
+
+def summarize(reacquisition: Reacquisition) -> SwapSummary:
+    """Give the policy with the lowest expected cost, as counts of nodes, with its expected result."""
+    best = reacquisition.best()
+    owned = {model: int(count) for model, count in reacquisition.fleet.items() if count}
+    return SwapSummary(
+        keep={model: count for model, count in owned.items() if model not in best.policy.replace},
+        replace={model: owned[model] for model in best.policy.replace},
+        accept=list(best.policy.accept),
+        launches=best.launches,
+        hunt_hours=best.hunt_hours,
+        work_hours=best.work_hours,
+        overhead_usd=best.overhead_usd,
+        cost_usd=best.cost_usd,
+        saving_usd=best.saving_usd,
+        payback_hours=best.payback_hours,
+        keep_cost_usd=best.cost_usd + best.saving_usd,
+        break_even_hours=reacquisition.break_even_hours(),
+    )

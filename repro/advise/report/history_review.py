@@ -8,15 +8,14 @@ import pandas as pd
 
 from repro.advise.models.history import History, input_and_cluster
 from repro.advise.models.tracking import MIN_RUNS, Change
-from repro.advise.plan import deadline_outlook as outlooks
-from repro.advise.plan.deadline_outlook import Cluster, Outlook
+from repro.advise.plan.deadline_outlook import outlook_columns
 from repro.advise.plan.question import Deadline, deadline_in_seconds
-from repro.advise.words import chance_text, duration_text, setting_text
+from repro.advise.words import duration_text
 from repro.errors import AssumptionWarning, DataWarning, InputError, TooFewRunsWarning, option
 from repro.tables.columns import match_name
 from repro.tables.meanings import column_with, run_dates
 from repro.tables.roles import Role
-from repro.tables.values import has_failed, measured, statuses
+from repro.tables.values import measured, statuses
 
 REVIEW_COLUMNS = ["predicted_s", "low_s", "high_s", "unusual", "finding", "change_pct", "explanation"]
 OUTLOOK_COLUMNS = [
@@ -36,8 +35,6 @@ NOT_JUDGED = (TOO_FEW_RUNS, "incomplete", "no time", "no date")
 # both are under this share of the least in the runs before it.
 CUT_SHORT_SHARE = 0.5
 CUT_SHORT_RUNS = 60
-MIN_WHOLE_GROWTH = 0.05  # from here on, a decimal would claim too much
-MIN_INPUT_GROWTH = 0.001  # a month; less than this is not worth a word
 
 
 def review_runs(runs: pd.DataFrame, features: Sequence[str] | None, deadline: Deadline) -> pd.DataFrame:
@@ -82,15 +79,7 @@ def runs_of_each_job(runs: pd.DataFrame) -> list[pd.DataFrame]:
 
 
 def review_table(history: History, deadline_s: float | None = None) -> pd.DataFrame:
-    """Add the columns of a review to one job's runs.
-
-    Args:
-        history: the runs, with their predictions.
-        deadline_s: with a deadline, the last row gets the outlook.
-
-    Returns:
-        The runs, the oldest first.
-    """
+    """Add the columns of a review to one job's runs. With a deadline, the last row gets the outlook."""
     tracker = history.tracker
     runs = history.runs
     seconds = measured(runs, "runtime_s", "It is a time.")
@@ -98,7 +87,7 @@ def review_table(history: History, deadline_s: float | None = None) -> pd.DataFr
     predicted_s, low_s, high_s = np.exp([tracker.predicted, tracker.low, tracker.high])
     is_cut_short = _is_cut_short(history)
     conditions = {
-        "failed": has_failed(runs),
+        "failed": history.failed,
         "slow": seconds > high_s,  # also if it is still running
         "incomplete": status == "incomplete",
         "no time": np.isnan(seconds),
@@ -140,9 +129,7 @@ def review_table(history: History, deadline_s: float | None = None) -> pd.DataFr
         explanation[span] = f"It is part of the lasting change from {history.name_of(change.start)}."
         explanation[change.start] = _change_text(history, change)
         change_pct[change.start] = 100 * np.expm1(change.log_ratio)
-        unusual[change.found_at] = (
-            True  # so that a small change, in which no single run stands out, is reported too
-        )
+        unusual[change.found_at] = True  # also for a small change, in which no single run stands out
 
     table = runs.assign(
         predicted_s=predicted_s,
@@ -155,7 +142,7 @@ def review_table(history: History, deadline_s: float | None = None) -> pd.DataFr
     )
     if deadline_s is None:
         return table
-    last_row = pd.DataFrame([_outlook_columns(history, deadline_s)], index=[len(runs) - 1])
+    last_row = pd.DataFrame([outlook_columns(history, deadline_s)], index=[len(runs) - 1])
     return table.assign(**{name: column.array for name, column in last_row.reindex(range(len(runs))).items()})
 
 
@@ -217,121 +204,49 @@ def _change_text(history: History, change: Change) -> str:
     return text if earliest == latest else f"{text} It may have begun from {earliest} to {latest}."
 
 
-def _outlook_columns(history: History, deadline_s: float) -> dict[str, object]:
-    deadline = f"the deadline of {duration_text(deadline_s)}"
-    since_last = history.runs.iloc[
-        np.flatnonzero(history.is_over).max(initial=0) :
-    ]  # with any that is still running
-    is_missing = bool((since_last["runtime_s"] > deadline_s).any())
-    if not outlooks.is_long_enough(history):
-        text = (
-            f"The runs are too few to tell when the job will miss {deadline}. "
-            f"That takes {outlooks.MIN_RUNS} runs that succeeded, over two weeks or more."
-        )
-        if history.dates is None:
-            text = f"Without dates, the runs cannot tell when the job will miss {deadline}."
-        return {
-            "is_missing": is_missing,
-            "outlook": f"{text} The last run missed it." if is_missing else text,
-        }
-    outlook = outlooks.Forecast(history).outlook(deadline_s)
-    cluster = outlook.cluster
-    sentences = [
-        _now_text(outlook, deadline_s),
-        *_record_text(history, deadline_s),
-        _growth_text(outlook, deadline_s),
-    ]
-    if cluster is not None:
-        sentences.append(_cluster_text(cluster))
-    elif outlook.expected is not None or outlook.miss_chance > 1 - outlooks.CONFIDENCE:
-        sentences.append("The runs do not count their nodes, so they cannot tell what cluster would do.")
-    return {
-        "is_missing": is_missing or outlook.typical_s > deadline_s,
-        "miss_earliest": outlook.earliest,
-        "miss_expected": outlook.expected,
-        "miss_latest": outlook.latest,
-        "nodes_needed": cluster.count if cluster and cluster.will_do else np.nan,
-        "nodes_chance": cluster.chance if cluster and cluster.will_do else np.nan,
-        "outlook": " ".join(sentences),
-    }
+def last_finished_run(review: pd.DataFrame) -> pd.Series | None:
+    """Select the last run of one job's review that is over, or is already too slow."""
+    finished = review[~review["finding"].isin(["incomplete", "no date"])]
+    return finished.iloc[-1] if len(finished) else None
 
 
-def _now_text(outlook: Outlook, deadline_s: float) -> str:
-    run = f"A typical run on a {outlook.weekday}, the slowest day," if outlook.weekday else "A typical run"
-    text = f"{run} now takes {duration_text(outlook.typical_s)}"
-    deadline = f"the deadline of {duration_text(deadline_s)}"
-    if outlook.typical_s > deadline_s:
-        return f"{text}, so it already misses {deadline}."
-    if outlook.miss_chance > 1 - outlooks.CONFIDENCE:
-        return f"{text}, so a slow run already misses {deadline}."
-    return f"{text}, against {deadline}."
+def summary_lines(review: pd.DataFrame, dates: pd.Series | None, count: int) -> list[str]:
+    """Say of one job's review how the last run went, what changed, which runs were unusual, and what is ahead.
 
-
-def _record_text(history: History, deadline_s: float) -> list[str]:
-    """Count the recent runs that missed the deadline, if any did. It shows cycles that the forecast does not know."""
-    rows = history.tracker.rows
-    start = max((change.start for change in history.tracker.changes), default=0)
-    clusters = history.clusters
-    rows = rows[(rows >= start) & (clusters[rows] == clusters[history.todays_run])]
-    misses = rows[(history.runs["runtime_s"].iloc[rows] > deadline_s).to_numpy()]
-    if not len(misses):
-        return []
-    latest = history.name_of(misses[-1])
-    return [f"Of the last {len(rows)} runs on this cluster, {len(misses)} missed it, the latest on {latest}."]
-
-
-def _growth_text(outlook: Outlook, deadline_s: float) -> str:
-    if not outlook.grows:
-        return "The runs show no clear growth of that time, so they give no date for a change."
-    text = f"That grows by about {_growth_pct(outlook.monthly_growth)} a month"
-    if outlook.monthly_input_growth is None:
-        text += "; the runs do not give the size of their input."
-    elif outlook.monthly_input_growth < MIN_INPUT_GROWTH:
-        text += ", though the input does not grow."
+    The latest `count` unusual runs are listed, each on a line that starts with two spaces.
+    """
+    if dates is None:
+        names = [f"run {number}" for number in range(1, len(review) + 1)]
     else:
-        text += f", and the input by {_growth_pct(outlook.monthly_input_growth)}."
-    if outlook.typical_s > deadline_s:
-        return text
-    horizon = f"{outlook.horizon:%Y-%m-%d}, which is as far as these runs can tell"
-    if outlook.earliest is None:
-        text += f" If that goes on, a typical run still meets the deadline on {horizon}."
-    elif outlook.expected is None:
-        text += (
-            f" If that goes on, a typical run may miss the deadline from {outlook.earliest:%Y-%m-%d}, "
-            f"but probably not before {horizon}."
-        )
-    else:
-        latest = (
-            f"{outlook.latest:%Y-%m-%d}" if outlook.latest else f"some time after {outlook.horizon:%Y-%m-%d}"
-        )
-        text += (
-            f" If that goes on, a typical run misses the deadline from about {outlook.expected:%Y-%m-%d} "
-            f"(90% range: {outlook.earliest:%Y-%m-%d} to {latest})."
-        )
-    if outlook.at_risk is not None and outlook.miss_chance <= 1 - outlooks.CONFIDENCE:
-        text += f" One run in ten misses it from about {outlook.at_risk:%Y-%m-%d}."
-    return text
+        has_one_run_a_day = dates.dt.normalize().dropna().is_unique
+        names = list(dates.dt.strftime("%Y-%m-%d" if has_one_run_a_day else "%Y-%m-%d %H:%M"))
+    review = review.assign(name=names)
+    lines = [_last_run_text(last_finished_run(review))]
+
+    judged = review[~review["finding"].isin(NOT_JUDGED)]
+    if len(judged):
+        changes = review.dropna(subset="change_pct")
+        lines += list(changes["explanation"]) or ["No lasting change is found."]
+        others = judged[judged["unusual"] & (judged["finding"] != "change")]
+        label = "Other unusual runs" if len(changes) else "Unusual runs"
+        lines.append(f"{label}: {len(others)} of the {len(judged)} that could be judged.")
+        if len(others) > count:
+            lines.append("  Only the latest are listed.")
+        lines += [f"  {run['name']}: {run['explanation']}" for _, run in others.tail(count).iterrows()]
+    if "outlook" in review:
+        lines += list(review["outlook"].dropna())
+    return lines
 
 
-def _growth_pct(share: float) -> str:
-    return f"{share:.0%}" if share >= MIN_WHOLE_GROWTH else f"{share:.1%}"
-
-
-def _cluster_text(cluster: Cluster) -> str:
-    others = cluster.setting.index
-    when = f"On {cluster.date:%Y-%m-%d}"
-    if len(others):
-        when += f", at {setting_text(cluster.setting, others)}"
-    if not cluster.will_do:
-        return (
-            f"{when}, no cluster of up to {outlooks.MAX_NODES_FACTOR} times today's is predicted to meet the "
-            "deadline. Make a run on a larger one, and review again."
-        )
-    verb = "would do" if cluster.chance >= outlooks.CONFIDENCE else "may do"
-    text = (
-        f"{when}, {cluster.feature} {cluster.count} {verb} (now {cluster.today:g}): about "
-        f"{duration_text(cluster.predicted_s)}, with a chance of {chance_text(cluster.chance)} to meet the deadline."
-    )
-    if cluster.is_assumed:
-        text += " No recent run had a cluster that large, so its speed is assumed. One run on it would settle that."
-    return text
+def _last_run_text(run: pd.Series | None) -> str:
+    if run is None:
+        return "No run with a date has finished."
+    subject = f"The last finished run ({run['name']})"
+    if run["unusual"]:
+        return f"The last run ({run['name']}) is unusual. {run['explanation']}"
+    if run["finding"] == TOO_FEW_RUNS:
+        return f"{subject} is not judged: that takes {MIN_RUNS} earlier runs that succeeded."
+    if run["finding"] == "no time":
+        return f"{subject} is not judged, because it has no time."
+    interval = f"{duration_text(run['low_s'])} to {duration_text(run['high_s'])}"
+    return f"{subject} is as usual: it took {duration_text(run['runtime_s'])}, within {interval}."

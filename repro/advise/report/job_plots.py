@@ -11,13 +11,14 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from repro import plots
-from repro.advise.models.comparison import Comparison
+from repro.advise.models.fitting import Comparison
+from repro.advise.models.history import has_succeeded
 from repro.advise.plan.question import Deadline, deadline_in_seconds
 from repro.advise.plan.recommendation import ADDED_COLUMNS, why_none_is_recommended
 from repro.advise.words import duration_text, usd_text, value_text
 from repro.tables.columns import PRICE
 from repro.tables.quantities import SECONDS_PER_UNIT
-from repro.tables.values import has_failed, is_amount, statuses
+from repro.tables.values import has_failed, is_amount
 
 MAX_PANELS_PER_ROW = 3  # more would be too narrow to read
 ROW_HEIGHT_IN = 3.2
@@ -72,7 +73,7 @@ def _plot_runs(ax: Axes, runs: pd.DataFrame, feature: str, target: str) -> None:
     if not is_amount(values):
         values = values.astype(object).map(_escape)
         ax.tick_params(axis="x", labelrotation=CATEGORY_LABEL_DEGREES)
-    is_measured = (statuses(runs) == "succeeded").to_numpy() & runs[target].notna().to_numpy()
+    is_measured = has_succeeded(runs) & runs[target].notna().to_numpy()
     ax.plot(values[is_measured], runs[target][is_measured], "o", alpha=0.6, label="succeeded")
     _mark_failures(ax, values[has_failed(runs)])
     ax.set(xlabel=_escape(feature), ylabel=_escape(target), ymargin=0.12)
@@ -103,15 +104,11 @@ def held_out(table: pd.DataFrame, target: str, model: str) -> Figure:
     table = table.dropna()
     actual = table["actual"]
     errors = (table["predicted"] - actual).abs() / actual.abs()
-    figure = plots.canvas(columns=1)
-    (ax,) = figure.axes
-    ax.plot(actual, table["predicted"], "o", alpha=0.6, label="a run")
-    ax.axline((actual.min(), actual.min()), slope=1, color="black", lw=0.8, label="an exact prediction")
+    figure, ax = _panel()
+    _plot_predictions(ax, actual, table["predicted"], target)
     worst = table.loc[errors.idxmax()]
     _write_above(ax, f"off by {errors.max():.0%}", worst["actual"], worst["predicted"])
-    ax.set(
-        xlabel=f"Actual {_escape(target)}", ylabel="Predicted, with the run's setting held out", ymargin=0.1
-    )
+    ax.set(ylabel="Predicted, with the run's setting held out", ymargin=0.1)
     ax.legend()
     figure.suptitle(
         f"The {_escape(model)} model misses {len(table)} held-out runs by {errors.mean():.1%} on average",
@@ -138,11 +135,9 @@ def models(comparison: Comparison, target: str) -> Figure:
     plots.bars(errors_ax, comparison.table["mape_pct"].dropna())
     errors_ax.set(xlabel="MAPE on held-out settings (%)")
 
-    best = comparison.best
-    actual = comparison.held_out["actual"]
-    predictions_ax.plot(actual, comparison.held_out[best], "o", alpha=0.6)
-    predictions_ax.axline((actual.min(), actual.min()), slope=1, color="black", lw=0.8)
-    predictions_ax.set(xlabel=f"Actual {_escape(target)}", ylabel=f"Predicted by {best}, held out")
+    table = comparison.held_out
+    _plot_predictions(predictions_ax, table["actual"], table[comparison.best], target)
+    predictions_ax.set(ylabel=f"Predicted by {comparison.best}, held out")
     figure.suptitle(comparison.verdict())
     return figure
 
@@ -161,8 +156,7 @@ def effects(table: pd.DataFrame, target: str) -> Figure:
         show(job_plots.effects(fitted.effects(), fitted.target))
     """
     largest = table.dropna(subset="effect_pct").head(MAX_EFFECTS)[::-1]
-    figure = plots.canvas(columns=1, height=max(ROW_HEIGHT_IN, BAR_HEIGHT_IN * len(largest)))
-    (ax,) = figure.axes
+    figure, ax = _panel(height=max(ROW_HEIGHT_IN, BAR_HEIGHT_IN * len(largest)))
     colours = [plots.BLUE if matters else "0.75" for matters in largest["matters"].fillna(False)]
     bars = ax.barh([_escape(name) for name in largest.index], largest["effect_pct"], color=colours)
     ax.bar_label(bars, fmt="{:,.0f}%", padding=3)
@@ -193,8 +187,7 @@ def cost_against_time(
         show(job_plots.cost_against_time(ranked, 600, "our contract"))
     """
     deadline_s = deadline_in_seconds(deadline_s and (ranked.attrs.get("deadline_s") or deadline_s))
-    figure = plots.canvas(columns=1, height=4.8)
-    (ax,) = figure.axes
+    figure, ax = _panel(height=4.8)
     unit = _time_unit(ranked["predicted_s"].median())
     unit_s = SECONDS_PER_UNIT[unit]
     predicted_s = ranked["predicted_s"]
@@ -219,7 +212,7 @@ def cost_against_time(
         zorder=3,
         label="nearest, but not good enough" if objection else "recommended",
     )
-    _label_candidates(ax, ranked, unit_s)
+    ranks = _label_candidates(ax, ranked, unit_s)
     if today is not None:
         position = (today["predicted_s"] / unit_s, today["cost_usd"])
         ax.plot(*position, "s", ms=13, mfc="none", color="black", label="today's cluster")
@@ -227,9 +220,9 @@ def cost_against_time(
     if deadline_s:
         _draw_deadline(ax.axvline, deadline_s, unit_s)
 
-    top_usd = COST_AXIS_HEADROOM * cost_usd.max()
-    if top_usd == 0:  # every candidate is free, and an axis needs a range
-        top_usd = 1
+    top_usd = (
+        COST_AXIS_HEADROOM * cost_usd.max() or 1
+    )  # if every candidate is free, the axis still needs a range
     ax.set(xlabel=f"Predicted time ({unit})", ylabel="Cost of a run (USD)", ylim=(0, top_usd))
     if predicted_s.max() > MAX_LINEAR_RATIO * predicted_s.min():
         ax.set_xscale("log")
@@ -239,7 +232,6 @@ def cost_against_time(
     figure.legend(loc="outside lower center", ncols=2)
     finding = _escape(f"The recommended cluster takes {duration_text(best_s)}, for {usd_text(best_usd)}")
     figure.suptitle(objection.partition(". ")[0] or finding, wrap=True)
-    ranks = "" if _has_room_for_settings(ranked) else " A number is a candidate's rank."
     ax.set_title(f"Prices: {_escape(prices)}.{ranks}", loc="left", fontsize=8, color="0.35", wrap=True)
     return figure
 
@@ -254,8 +246,7 @@ def fleet(table: pd.DataFrame) -> Figure:
         The figure.
     """
     jobs = table.dropna(subset="month_usd").head(MAX_JOBS)[::-1]
-    figure = plots.canvas(columns=1, height=ROW_HEIGHT_IN / 2 + BAR_HEIGHT_IN * len(jobs))
-    (ax,) = figure.axes
+    figure, ax = _panel(height=ROW_HEIGHT_IN / 2 + BAR_HEIGHT_IN * len(jobs))
     rows = np.arange(len(jobs))
     new_usd = jobs["month_usd"] - jobs["saving_usd"].astype(float)
     is_untried = jobs["untried"].notna()
@@ -299,8 +290,7 @@ def history(review: pd.DataFrame, dates: pd.Series | None, deadline_s: Deadline 
         reviewed = repro.review(runs)
         show(job_plots.history(reviewed, pd.to_datetime(reviewed["started_at"])))
     """
-    figure = plots.canvas(columns=1)
-    (ax,) = figure.axes
+    figure, ax = _panel()
     deadline_s = deadline_in_seconds(deadline_s, review)
     unit = _time_unit(review["runtime_s"].median())
     times = review[["runtime_s", "low_s", "high_s"]].astype(float) / SECONDS_PER_UNIT[unit]
@@ -308,7 +298,7 @@ def history(review: pd.DataFrame, dates: pd.Series | None, deadline_s: Deadline 
     times = times.assign(x=x)
     failed = has_failed(review)
     is_unusual = review["unusual"].to_numpy() & ~failed
-    usual = times[(statuses(review) == "succeeded").to_numpy() & ~is_unusual]
+    usual = times[has_succeeded(review) & ~is_unusual]
     unusual = times[is_unusual]
 
     label = "what the earlier runs predicted"
@@ -342,6 +332,17 @@ def history(review: pd.DataFrame, dates: pd.Series | None, deadline_s: Deadline 
     return figure
 
 
+def _panel(**size: Any) -> tuple[Figure, Axes]:
+    figure = plots.canvas(columns=1, **size)
+    return figure, figure.axes[0]
+
+
+def _plot_predictions(ax: Axes, actual: pd.Series, predicted: pd.Series, target: str) -> None:
+    ax.plot(actual, predicted, "o", alpha=0.6, label="a run")
+    ax.axline((actual.min(), actual.min()), slope=1, color="black", lw=0.8, label="an exact prediction")
+    ax.set(xlabel=f"Actual {_escape(target)}")
+
+
 def _time_unit(seconds: float) -> str:
     return next((unit for unit in ("h", "min") if seconds >= MIN_OF_UNIT * SECONDS_PER_UNIT[unit]), "s")
 
@@ -350,17 +351,6 @@ def _draw_deadline(draw_line: Callable[..., object], deadline_s: float, unit_s: 
     draw_line(
         deadline_s / unit_s, color="black", ls="--", lw=1, label=f"deadline, {duration_text(deadline_s)}"
     )
-
-
-def _differing_settings(ranked: pd.DataFrame) -> pd.DataFrame:
-    settings = ranked.drop(columns=[*ADDED_COLUMNS, PRICE], errors="ignore")
-    return settings.loc[:, settings.nunique() > 1]
-
-
-def _has_room_for_settings(ranked: pd.DataFrame) -> bool:
-    lines = _differing_settings(ranked).shape[1]
-    is_apart = len(_points_apart(ranked, MIN_LABEL_DISTANCE * max(lines, 1))) == len(ranked)
-    return lines <= MAX_LABEL_LINES and len(ranked) <= MAX_LABELLED and is_apart
 
 
 def _points_apart(ranked: pd.DataFrame, distance: float) -> list[int]:
@@ -376,16 +366,20 @@ def _points_apart(ranked: pd.DataFrame, distance: float) -> list[int]:
     return apart
 
 
-def _label_candidates(ax: Axes, ranked: pd.DataFrame, unit_s: float) -> None:
-    """Write the settings that differ above each candidate or, if those would overlap, the ranks of the best."""
-    labels = {position: str(position + 1) for position in _points_apart(ranked, MIN_LABEL_DISTANCE / 2)}
-    if _has_room_for_settings(ranked):
-        for position, setting in enumerate(_differing_settings(ranked).to_dict("records")):
-            labels[position] = "\n".join(f"{name} {value_text(value)}" for name, value in setting.items())
-    for position, text in labels.items():
-        _write_above(
-            ax, text, ranked["predicted_s"].iloc[position] / unit_s, ranked["cost_usd"].iloc[position]
-        )
+def _label_candidates(ax: Axes, ranked: pd.DataFrame, unit_s: float) -> str:
+    """Write the settings that differ above each candidate, or else the ranks of the best. Return a note on that."""
+    settings = ranked.drop(columns=[*ADDED_COLUMNS, PRICE], errors="ignore")
+    settings = settings.loc[:, settings.nunique() > 1]
+    lines = settings.shape[1]
+    is_apart = len(_points_apart(ranked, MIN_LABEL_DISTANCE * max(lines, 1))) == len(ranked)
+    has_room = is_apart and lines <= MAX_LABEL_LINES
+    for position in _points_apart(ranked, MIN_LABEL_DISTANCE / 2):
+        text = str(position + 1)
+        if has_room and lines:
+            text = "\n".join(f"{name} {value_text(settings[name].iloc[position])}" for name in settings)
+        row = ranked.iloc[position]
+        _write_above(ax, text, row["predicted_s"] / unit_s, row["cost_usd"])
+    return "" if has_room else " A number is a candidate's rank."
 
 
 def _write_above(ax: Axes, text: str, x: Any, y: float) -> None:

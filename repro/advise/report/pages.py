@@ -17,8 +17,7 @@ from repro.advise.plan.answer import Answer
 from repro.advise.plan.suggestion import suggest
 from repro.advise.report import job_plots
 from repro.advise.report.answer_tables import candidates_table, fleet_sentences, fleet_table
-from repro.advise.report.history_review import review_table
-from repro.advise.report.review_summary import summary_lines
+from repro.advise.report.history_review import review_table, summary_lines
 from repro.errors import InputError
 from repro.tables.values import has_failed
 
@@ -30,15 +29,7 @@ NEXT_RUNS = 3
 
 
 def job_page(answer: Answer, title: str, source: str, count: int, notes: Sequence[str]) -> str:
-    """Write the page for one job: the answer, then its evidence, then what is assumed.
-
-    Args:
-        answer: what it says.
-        title: its heading.
-        source: the name of the file or folder of runs.
-        count: how many candidates it lists.
-        notes: the warnings that were given.
-    """
+    """Write the page for one job: the answer, its evidence with `count` candidates, and the assumptions and `notes`."""
     runs = answer.runs
     target = answer.fitted.target
     pictures = {}

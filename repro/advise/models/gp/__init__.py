@@ -21,24 +21,24 @@ Notation:
 From a table to a prediction (estimator.py is the entry, and single_job.py has steps 2 to 8 in order):
     1. encoding.py          Standardise the logarithm of each numeric feature, and number the categories. An
                             instance type becomes its vCPUs, memory and so on. Take the target's logarithm.
-    2. repeats.py           Merge the repeats of each setting into a winsorised mean.
+    2. encoding.py          Merge the repeats of each setting into a winsorised mean.
     3. scaling_law.py       m(z) is a scaling law: start-up + work * size / nodes, or a variant of that.
-       particles.py         Draw laws from their posterior, by sequential Monte Carlo (Del Moral et al. 2006).
-    4. kernel.py            k is a constant, a linear and a Matérn 5/2 term for each column, and a Matérn 5/2
+                            Draw laws from their posterior, by sequential Monte Carlo (Del Moral et al. 2006).
+    4. process.py           k is a constant, a linear and a Matérn 5/2 term for each column, and a Matérn 5/2
                             term of all columns (R&W, section 4.2).
-    5. hyperparameters.py   Find the most probable theta and s, given those laws (R&W, section 5.4.1). Then
+    5. process.py           Find the most probable theta and s, given those laws (R&W, section 5.4.1). Then
                             repeat step 3 with them.
-    6. posterior.py         Condition the GP of each law on y (R&W, Algorithm 2.1). Its overall variance is
+    6. process.py           Condition the GP of each law on y (R&W, Algorithm 2.1). Its overall variance is
                             uncertain, as in a Student-t process (Shah et al. 2014). Beyond the runs only the
                             law goes on, with an error that grows with the distance. One new run follows a
                             mixture of Student-t distributions.
-    7. forest.py            With many parameters, or more settings than a GP can take, average the GPs with
+    7. single_job.py        With many parameters, or more settings than a GP can take, average the GPs with
                             extremely randomised trees (Geurts et al. 2006).
     8. single_job.py        Widen the intervals until they hold the leave-one-out residuals (R&W, section 5.4.2).
     9. borrowing.py         If the job has few settings, fit a second posterior whose means are the other jobs'
                             curves. Average the two by their evidence, which is Bayesian model averaging.
 
-plan/expected_gain.py chooses the next run from the same posterior: by variance reduction (Cohn et al.
+plan/suggestion.py chooses the next run from the same posterior: by variance reduction (Cohn et al.
 1996), or by a Monte Carlo estimate of the chance of being near the best.
 
 What comes from no textbook:

@@ -20,11 +20,16 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg, special
 
-from repro.advise.models.gp.encoding import Encoder, MeasuredRange
-from repro.advise.models.gp.hyperparameters import Expectation, Prior
-from repro.advise.models.gp.kernel import LEVEL_VARIANCE, Kernel
-from repro.advise.models.gp.posterior import Evidence, Posterior, Prediction
-from repro.advise.models.gp.repeats import Settings, distinct_rows
+from repro.advise.models.gp.encoding import Encoder, MeasuredRange, Settings, distinct_rows
+from repro.advise.models.gp.process import (
+    LEVEL_VARIANCE,
+    Evidence,
+    Expectation,
+    Kernel,
+    Posterior,
+    Prediction,
+    Prior,
+)
 from repro.tables.roles import Role
 
 # A curve is fitted to a sample of this many settings. It bounds the time.
@@ -99,14 +104,7 @@ class TemplateKernel(Kernel):
 
 
 def fit_templates(encoder: Encoder, alone: Posterior, others: list[Settings], seed: int) -> Posterior:
-    """Fit the posterior that has the other jobs as templates.
-
-    Args:
-        encoder: the encoder that made all the settings.
-        alone: the posterior from the job's own runs, under that encoder. There may be no runs.
-        others: the runs of each other job.
-        seed: fixes the samples of their settings.
-    """
+    """Fit the posterior that has the other jobs as templates. `alone` and the `others` must be under this encoder."""
     jobs = [job.sample(MAX_TEMPLATE_SETTINGS, seed)[0] for job in others]
     own = alone.evidence
     sizes = encoder.with_role(Role.SIZE)

@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from repro.advise.models.gp.borrowing import Average, JobPosterior, fit_templates
-from repro.advise.models.gp.encoding import Encoder, TargetTransform
-from repro.advise.models.gp.posterior import Posterior
-from repro.advise.models.gp.repeats import distinct_rows, merge_repeats
+from repro.advise.models.gp.encoding import Encoder, TargetTransform, distinct_rows, merge_repeats
+from repro.advise.models.gp.process import Posterior
 from repro.advise.models.gp.single_job import fit_alone, in_batches
 from repro.errors import InputError
 from repro.model import Model, TrainingData
@@ -28,11 +27,7 @@ MAX_OTHER_JOBS = 30
 
 
 def is_fitted_alone(configs: pd.DataFrame) -> bool:
-    """Tell whether a job has so many settings that the default model ignores all other jobs.
-
-    Args:
-        configs: a row for each succeeded run of the job, with the features and no other column.
-    """
+    """Tell from the features of a job's succeeded runs whether they are so many that other jobs are ignored."""
     return len(configs.drop_duplicates()) >= SETTINGS_PER_FEATURE_TO_FIT_ALONE * configs.shape[1]
 
 
@@ -92,12 +87,7 @@ class Auto(Model):
         return cls(data.job, data.seed, data.target, data.roles, data.instance_types)
 
     def fit(self, X: pd.DataFrame, y: ArrayLike) -> Self:
-        """Take the runs. Each job is fitted on first use, so jobs that nobody asks about cost no time.
-
-        Args:
-            X: a row for each run, with the features and the job's column.
-            y: each run's target.
-        """
+        """Take the runs. Each job is fitted on first use, so jobs that nobody asks about cost no time."""
         X = pd.DataFrame(X)
         self.X_ = X[[name for name in X if name != self.job]]
         self.y_ = np.asarray(y, dtype=float)
