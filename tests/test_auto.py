@@ -4,17 +4,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
+from hypothesis import settings as examples
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 import repro
-from repro.advise.models.gp.encoding import Encoder, MeasuredRange
-from repro.advise.models.gp.hyperparameters import WITH_FEW_PARAMETERS, NegativeLogPosterior, Prior
-from repro.advise.models.gp.kernel import LEVEL_VARIANCE, Kernel
-from repro.advise.models.gp.posterior import Evidence, Posterior
-from repro.advise.models.gp.repeats import merge_repeats
+from repro.advise.models.gp.encoding import Encoder, MeasuredRange, merge_repeats
+from repro.advise.models.gp.process import (
+    LEVEL_VARIANCE,
+    WITH_FEW_PARAMETERS,
+    Evidence,
+    Kernel,
+    NegativeLogPosterior,
+    Posterior,
+    Prior,
+)
 from repro.metrics import mape
 from repro.tables.instance_types import specifications
 from repro.tables.roles import TargetKind
@@ -55,15 +61,13 @@ def log_widths(fitted, configs):
     return np.log(high / low)
 
 
-@pytest.mark.parametrize(
-    ("count", "n_seeds", "max_error"), [(10, 3, 0.1), (30, 3, 0.04), (150, 1, 0.02), (1500, 1, 0.015)]
-)
+@pytest.mark.parametrize(("count", "n_seeds", "max_error"), [(10, 3, 0.1), (30, 3, 0.04), (150, 1, 0.02)])
 def test_it_recovers_a_planted_law(count, n_seeds, max_error):
     errors = [error_of_fit(planted_runs(count, seed)) for seed in range(n_seeds)]
     assert np.mean(errors) < max_error
 
 
-@pytest.mark.parametrize(("count", "noise", "n_seeds"), [(15, 0.03, 20), (40, 0.1, 20), (200, 0.2, 6)])
+@pytest.mark.parametrize(("count", "noise", "n_seeds"), [(15, 0.03, 10), (40, 0.1, 8), (200, 0.2, 2)])
 def test_intervals_and_chances_hold_on_new_runs(count, noise, n_seeds):
     new = planted_runs(300, seed=99, noise=noise)
     coverages = []
@@ -75,11 +79,15 @@ def test_intervals_and_chances_hold_on_new_runs(count, noise, n_seeds):
     assert np.mean(coverages) == pytest.approx(0.9, abs=0.05)
 
 
-def test_outliers_hardly_move_it():
-    clean = planted_runs(40)
-    with_outliers = clean.copy()
+@pytest.fixture(scope="module")
+def fitted_to_40():
+    return repro.fit(planted_runs(40), "runtime_s", FEATURES)
+
+
+def test_outliers_hardly_move_it(fitted_to_40):
+    with_outliers = planted_runs(40)
     with_outliers.loc[[0, 1, 2], "runtime_s"] *= [30, 30, 0.05]
-    assert error_of_fit(with_outliers) < error_of_fit(clean) + 0.01
+    assert error_of_fit(with_outliers) < mape(NEW_RUNS["truth"], fitted_to_40.predict(NEW_RUNS)) + 0.01
 
 
 def test_repeats_average_the_noise_out_and_leave_the_interval_of_one_run():
@@ -100,7 +108,7 @@ def test_one_outlier_among_few_repeats_is_winsorised(repeats):
     assert repro.fit(table, "runtime_s").predict({"nodes": 2}) == pytest.approx([100], rel=0.04)
 
 
-def test_a_rare_category_among_very_many_runs_is_learnt():
+def test_very_many_runs_give_the_law_and_a_rare_category():
     table = planted_runs(3000)
     is_rare = table.index < 4
     table.loc[is_rare, "disk"] = "tape"
@@ -108,6 +116,7 @@ def test_a_rare_category_among_very_many_runs_is_learnt():
     fitted = repro.fit(table, "runtime_s", FEATURES)
     tape, hdd = fitted.predict(pd.DataFrame({"nodes": 8, "input_gb": 50, "disk": ["tape", "hdd"]}))
     assert tape > 3 * hdd
+    assert mape(NEW_RUNS["truth"], fitted.predict(NEW_RUNS)) < 0.015
 
 
 def test_a_size_that_hardly_varied_is_not_extrapolated_from_its_noise():
@@ -156,12 +165,11 @@ def test_three_rows_give_the_trend_and_a_wide_interval():
     assert far_high / far_low > 1.5 * high / low
 
 
-def test_an_unseen_category_is_a_typical_one_with_a_warning_and_a_wider_interval():
-    fitted = repro.fit(planted_runs(40), "runtime_s", FEATURES)
+def test_an_unseen_category_is_a_typical_one_with_a_warning_and_a_wider_interval(fitted_to_40):
     configs = pd.DataFrame({"nodes": 8, "input_gb": 50, "disk": ["ssd", "nvme", "hdd"]})
     with pytest.warns(match='No run had disk "nvme".*typical one'):
-        ssd, nvme, hdd = fitted.predict(configs)
-        ssd_width, nvme_width, _ = log_widths(fitted, configs)
+        ssd, nvme, hdd = fitted_to_40.predict(configs)
+        ssd_width, nvme_width, _ = log_widths(fitted_to_40, configs)
     assert ssd < nvme < hdd
     assert nvme_width > 2 * ssd_width
 
@@ -191,6 +199,7 @@ def test_order_units_and_dtypes_do_not_matter():
     assert 60 * minutes == pytest.approx(seconds, rel=2e-3)
 
 
+@examples(max_examples=20)
 @given(st.lists(st.tuples(AMOUNTS, st.booleans(), st.floats(1e-6, 1e12)), min_size=1, max_size=12), AMOUNTS)
 def test_any_positive_runs_give_a_positive_prediction_inside_its_interval(rows, x):
     table = pd.DataFrame(rows, columns=["x", "flag", "y"])

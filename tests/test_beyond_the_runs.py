@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import repro
-from repro.advise.models.gp.particles import draw_particles
+from repro.advise.models.gp.scaling_law import draw_particles
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::repro.ExtrapolationWarning"),
@@ -33,7 +33,10 @@ def machine_runs(vcpus_of_type):
     return runs.assign(runtime_s=noisy(30 + 8000 / total_vcpus))
 
 
-M4_RUNS = machine_runs({"m4.large": 2, "m4.xlarge": 4, "m4.4xlarge": 16})
+@pytest.fixture(scope="module")
+def on_m4():
+    runs = machine_runs({"m4.large": 2, "m4.xlarge": 4, "m4.4xlarge": 16})
+    return repro.fit(runs, "runtime_s", ["nodes", "instance_type"])
 
 
 @pytest.mark.parametrize(
@@ -112,17 +115,15 @@ def test_other_jobs_sizes_do_not_decide_how_a_job_grows():
     assert fitted.predict({"job": 0, "input_gb": 40}) == pytest.approx([2010], rel=0.15)
 
 
-def test_an_instance_type_that_no_run_had_is_predicted_from_its_vcpus():
-    fitted = repro.fit(M4_RUNS, "runtime_s", ["nodes", "instance_type"])
+def test_an_instance_type_that_no_run_had_is_predicted_from_its_vcpus(on_m4):
     with pytest.warns(repro.ReproWarning, match="8 vCPUs and 32 GiB"):
-        predicted = fitted.predict({"nodes": 4, "instance_type": "m6i.2xlarge"})
+        predicted = on_m4.predict({"nodes": 4, "instance_type": "m6i.2xlarge"})
     assert predicted == pytest.approx([280], rel=0.08)
 
 
-def test_the_interval_widens_for_another_generation_and_again_for_another_architecture():
-    fitted = repro.fit(M4_RUNS, "runtime_s", ["nodes", "instance_type"])
+def test_the_interval_widens_for_another_generation_and_again_for_another_architecture(on_m4):
     same, newer, arm = (
-        bound_ratio(fitted, {"nodes": 4, "instance_type": f"{family}.2xlarge"})
+        bound_ratio(on_m4, {"nodes": 4, "instance_type": f"{family}.2xlarge"})
         for family in ["m4", "m6i", "m6g"]
     )
     assert 1.2 * same < newer < arm / 1.2

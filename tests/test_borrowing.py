@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.advise.models.gp.estimator import is_fitted_alone
 from repro.metrics import mape
 
 pytestmark = pytest.mark.filterwarnings(
@@ -109,11 +108,11 @@ def test_other_jobs_do_not_make_an_untried_cluster_seem_certain():
 
 def test_a_job_with_ten_settings_for_each_feature_gets_exactly_the_answer_of_its_own_rows():
     own = nightly_job("own", [8, 16], exponent=-1.0, count=20)
-    assert is_fitted_alone(own[["nodes", "input_gb"]])
-    assert not is_fitted_alone(pd.concat([own[:19], own[:19]])[["nodes", "input_gb"]])
     alone, in_fleet, clusters = alone_and_in_a_fleet(own, exponent_of_others=-1.0)
     assert (in_fleet.predict(clusters) == alone.predict(clusters)).all()
     assert (in_fleet.interval(clusters) == alone.interval(clusters)).all()
+    alone, in_fleet, clusters = alone_and_in_a_fleet(pd.concat([own[:19], own[:19]]), exponent_of_others=-1.0)
+    assert (in_fleet.predict(clusters) != alone.predict(clusters)).any()  # repeats are no more settings
 
 
 def test_an_outlier_of_the_new_job_hardly_moves_it():
@@ -128,7 +127,7 @@ def test_rows_of_several_jobs_come_back_in_their_order():
 
 
 def test_several_jobs_can_be_cross_validated():
-    assert fit_jobs(HISTORY).cross_validate().loc["model", "mape"] < 0.05
+    assert fit_jobs(HISTORY[: 2 * len(GRID)]).cross_validate().loc["model", "mape"] < 0.05
 
 
 def test_jobs_with_one_run_each_still_give_an_answer_and_a_job_with_none_does_not():

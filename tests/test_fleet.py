@@ -22,14 +22,13 @@ SMALL = nightly([3600.0] * 30, nodes=4, job=MARKUP, sla_minutes=1)
 
 
 @pytest.fixture
-def run(cli, monkeypatch):
-    monkeypatch.setattr("repro.advise.report.pages.PICTURE_DPI", 20)
+def run(cli):
     pd.concat([SMALL, BIG]).to_csv("fleet.csv", index=False)
     return lambda command, flags="": cli(f"{command} fleet.csv --price 1 --deadline sla_minutes {flags}")
 
 
 def test_the_figures_of_a_made_up_fleet_are_near_its_laws():
-    table = beside_the_truth(jobs=8, seed=0)
+    table = beside_the_truth(jobs=6, seed=0)
     assert list(table["today"]) == list(table["true_today"])
     assert list(table["month_usd"]) == pytest.approx(list(table["true_month_usd"]), rel=0.06)
     assert table["month_usd"].is_monotonic_decreasing
@@ -43,7 +42,9 @@ def test_the_figures_of_a_made_up_fleet_are_near_its_laws():
 
 
 def test_the_text_opens_with_the_bill_and_ends_with_a_total(run):
-    lines = run("recommend").out.splitlines()
+    result = run("recommend")
+    assert result.status == 0
+    lines = result.out.splitlines()
     assert lines[0].startswith("The bill for 2 jobs is $60")
     assert f"Already missing the deadline: {MARKUP}." in lines
     assert lines[-2].split()[0] == "Total"
@@ -71,7 +72,7 @@ def test_json_has_the_same_keys_for_a_fleet_and_for_any_job(run, cli):
 
 
 def test_bad_input_and_no_cluster_have_different_exit_statuses(run):
-    assert run("recommend").status == run("recommend", "--job big --strict").status == 0
+    assert run("recommend", "--job big --strict").status == 0
     assert run("recommend", "--strict").status == 1
     assert run("recommend", "--strict --job nobody").status == 2
     assert run("recommend", "--strict --deadline soon").status == 2

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from checkout import ROOT
+from test_report import blank_pictures  # noqa: F401
 from test_today import nightly
 
 import repro
 from repro import notebook
-from repro.advise.words import duration_text
 
 pytestmark = pytest.mark.filterwarnings("ignore::repro.ReproWarning")
 
@@ -39,8 +39,8 @@ def question(request, tmp_path):
     return source, job, setting, seconds
 
 
-def test_every_way_to_ask_gives_the_same_time_and_chance(cli, question, tmp_path, monkeypatch):
-    monkeypatch.setattr("repro.advise.report.pages.PICTURE_DPI", 20)
+@pytest.mark.usefixtures("blank_pictures")
+def test_every_way_to_ask_gives_the_same_time_and_chance(cli, question, tmp_path):
     source, job, setting, true_s = question
     deadline_s = round(1.02 * true_s)
     answer = repro.ask(source, job=job, choices=setting, deadline_s=deadline_s, prices=1)
@@ -56,7 +56,7 @@ def test_every_way_to_ask_gives_the_same_time_and_chance(cli, question, tmp_path
     for command in ("recommend", "report"):
         row = first_row(command, f"--deadline {deadline_s} --price 1")
         assert (row["predicted_s"], row["deadline_chance"]) == pytest.approx((seconds, chance))
-    assert duration_text(seconds) in (tmp_path / "report.html").read_text()
+    assert answer.sentences()[0] in (tmp_path / "report.html").read_text(encoding="utf-8")
 
     runs, target, features = notebook.select_runs(
         notebook.load(source), "runtime_s", None, job, choices=setting

@@ -4,9 +4,10 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.advise.loading import ec2_prices, load_prices
-from repro.advise.plan.prices import built_in_instance_types, emr_cluster_price, emr_node_price
+from repro.advise.loading import ec2_prices
+from repro.advise.plan.prices import emr_cluster_price, emr_node_price
 from repro.notebook import priced
+from repro.tables.instance_types import built_in_instance_types
 
 PRICE = "cluster_usd_per_hour"
 CLUSTERS = pd.DataFrame({"nodes": [2, 10], "instance_type": ["m4.large", "r4.xlarge"]}, index=["a", "b"])
@@ -24,17 +25,27 @@ def runs_with(**columns):
     return pd.DataFrame({"nodes": [2, 2, 4], "runtime_s": [90, 110, 60], **columns})
 
 
-@pytest.mark.parametrize(("prices", "expected"), [(None, [0.2, 2.66]), (0.5, [1, 5]), (OWN_LIST, [14, 30])])
+@pytest.mark.parametrize(("prices", "expected"), [(None, [0.2, 2.66]), (OWN_LIST, [14, 30])])
 def test_a_cluster_costs_its_nodes_times_the_price_of_one(prices, expected):
     table = repro.with_prices(CLUSTERS, prices)
     assert list(table.loc[["a", "b"], PRICE]) == pytest.approx(expected)
     assert PRICE not in CLUSTERS
 
 
+def test_one_price_is_for_one_type_of_machine():
+    assert list(repro.with_prices(CLUSTERS[["nodes"]], 0.5)[PRICE]) == [1, 5]
+    assert list(repro.with_prices(CLUSTERS.assign(instance_type="blade"), 0.5)[PRICE]) == [1, 5]
+    with pytest.raises(repro.InputError, match=r"One price cannot be right for 2 types .* as prices="):
+        repro.with_prices(CLUSTERS, 0.5)
+
+
 def test_each_price_list_names_its_source(price_file):
-    assert "20 July 2026" in load_prices(None).source
-    assert load_prices(0.5).source == "$0.5 an hour for each node"
-    assert load_prices(price_file).source == str(price_file)
+    def source(prices):
+        return priced(CLUSTERS[:1], runs_with(instance_type="m4.large"), prices)[1]
+
+    assert "20 July 2026" in source(None)
+    assert source(0.5) == "$0.5 an hour for each node"
+    assert source(price_file) == str(price_file)
 
 
 def test_the_built_in_table_describes_each_instance_type():
@@ -51,7 +62,7 @@ def test_emr_adds_its_fee_and_a_primary_node():
 @pytest.mark.parametrize(
     ("clusters", "prices", "cause"),
     [
-        (CLUSTERS.drop(columns="nodes"), 1, 'no column "nodes"'),
+        (CLUSTERS.drop(columns="nodes"), None, 'no column "nodes"'),
         (CLUSTERS[["nodes"]], None, 'no column "instance_type"'),
         (CLUSTERS.assign(instance_type="m4.larg"), None, 'no price for "m4.larg".*Did you mean "m4.large"'),
         (CLUSTERS, OWN_LIST.assign(instance_type="m4.large"), "two prices for m4.large"),
@@ -66,7 +77,7 @@ def test_machines_to_launch_are_priced_from_a_number_or_a_file(price_file):
     both_types = ["m4.large", "r4.xlarge"]
     assert ec2_prices(0.5, ["m4.large"], account=None) == {"m4.large": 0.5}
     assert ec2_prices(price_file, both_types, account=None) == {"m4.large": 7, "r4.xlarge": 3}
-    with pytest.raises(repro.InputError, match="One --price cannot be right for several"):
+    with pytest.raises(repro.InputError, match=r"One price cannot be right for 2 types .* as prices="):
         ec2_prices(0.5, both_types, account=None)
     with pytest.raises(repro.InputError, match="price must be a number above 0"):
         ec2_prices(OWN_LIST.assign(usd_per_hour=0), both_types, account=None)

@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import repro
-from repro.advise.report import job_plots
+from repro.notebook import job_plots
 
 # 5400, 3000, 1800 and 1800 s on 1, 2, 3 and 4 nodes at a dollar an hour each.
 CANDIDATES = pd.DataFrame({"nodes": [1, 2, 3, 4], "cluster_usd_per_hour": [1, 2, 3, 4]}, index=list("abcd"))
@@ -26,7 +26,7 @@ def order_of(ranked):
     return "".join(ranked.index)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def fitted():
     return fit_quadratic(planted_runs(2, noise_s=0))
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from repro.advise.report import job_plots
 from repro.advise.words import chance_text, duration_text, usd_text
+from repro.notebook import job_plots
 
 MARKUP = '<script>alert(1)</script> $x_$ & "it\'s"'
 
@@ -41,8 +41,13 @@ def runs_on(nodes):
 
 
 @pytest.fixture
-def report(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("repro.advise.report.pages.PICTURE_DPI", 20)
+def blank_pictures(monkeypatch):
+    """Drawing takes longer than the answer, so a test of the words leaves it out."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
+@pytest.fixture
+def report(cli, tmp_path):
     (tmp_path / "prices.csv").write_text("instance_type,usd_per_hour\nblade,0.9\n")
 
     def write(runs, flags=""):
@@ -71,9 +76,10 @@ def test_the_page_opens_with_the_job_and_the_decision(report):
         value for _, attributes in page.tags for name, value in attributes.items() if name in ("src", "href")
     ]
     assert len(links) == 4
-    assert all(link.startswith("data:image/png") for link in links)
+    assert all(link.startswith("data:image/png;base64,iVBOR") for link in links)
 
 
+@pytest.mark.usefixtures("blank_pictures")
 @pytest.mark.slow
 def test_a_deadline_that_nothing_meets_is_said_first(report):
     page = report(runs_on([2, 4, 8, 16]).drop(columns="started_at"), "--deadline 60 --price 1 --name Orders")
@@ -85,6 +91,7 @@ def test_a_deadline_that_nothing_meets_is_said_first(report):
     assert "a month of 30 runs" in page.decision
 
 
+@pytest.mark.usefixtures("blank_pictures")
 @pytest.mark.slow
 def test_the_user_can_name_todays_cluster_and_the_runs_of_a_month(report):
     page = report(runs_on([2, 4, 8, 16]), "--price 0.9 --grid nodes=8,16 --today nodes=2 --runs-per-month 10")
@@ -92,6 +99,7 @@ def test_the_user_can_name_todays_cluster_and_the_runs_of_a_month(report):
     assert "So keep that if you can" in page.decision
 
 
+@pytest.mark.usefixtures("blank_pictures")
 @pytest.mark.slow
 def test_after_a_lasting_change_the_decision_is_for_the_new_speed(report):
     runs = runs_on([8] * 30)
@@ -102,6 +110,7 @@ def test_after_a_lasting_change_the_decision_is_for_the_new_speed(report):
     assert "There is only one." in page.text
 
 
+@pytest.mark.usefixtures("blank_pictures")
 @pytest.mark.slow
 def test_a_month_is_priced_at_the_recent_inputs_and_not_at_the_largest(report):
     input_gb = np.array([400] * 7 + [100, 100, 100, 100, 100, 100, 200] * 5)
@@ -113,6 +122,7 @@ def test_a_month_is_priced_at_the_recent_inputs_and_not_at_the_largest(report):
     assert page.usd("Cost of a month") == pytest.approx(30.44 * (6 * 4 + 8) / 7, rel=0.02)
 
 
+@pytest.mark.usefixtures("blank_pictures")
 @pytest.mark.slow
 def test_an_assumed_effect_is_named_beside_the_decision(report):
     page = report(runs_on([8] * 3), "--model auto --price 0.9 --grid nodes=4,8")
@@ -120,6 +130,7 @@ def test_an_assumed_effect_is_named_beside_the_decision(report):
     assert "That size is untried" in page.decision
 
 
+@pytest.mark.usefixtures("blank_pictures")
 @pytest.mark.slow
 def test_without_prices_or_a_time_the_page_says_what_it_can(report):
     runs = runs_on([2, 4, 8, 16])

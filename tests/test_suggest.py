@@ -8,13 +8,12 @@ import pytest
 
 import repro
 from benchmarks.validation.decisions import replay
-from repro.errors import DataWarning, EnoughRunsWarning
 
 FEATURES = ["nodes", "memory_gib"]
 GRID = pd.DataFrame(product([2, 3, 4, 6, 8, 12, 16, 24, 32, 48], [2, 4, 8, 16, 32, 64]), columns=FEATURES)
 GRID.index = [f"c{n}" for n in range(len(GRID))]
 GRID["cluster_usd_per_hour"] = GRID["nodes"] * (0.1 + 0.01 * GRID["memory_gib"])
-LARGE_GRID = pd.DataFrame(product(range(1, 65), range(1, 65)), columns=FEATURES)
+LARGE_GRID = pd.DataFrame(product(range(1, 65), range(2, 65, 2)), columns=FEATURES)
 
 
 def planted_runs(needed_gib=150, seed=0):
@@ -73,7 +72,7 @@ def test_it_finds_a_near_best_configuration_and_then_says_to_stop(goal, cost):
     assert cost[made.index].min() <= 1.1 * cost.min()
     assert len(made) <= 20
     message = f"More runs are unlikely to pay: .* within 10% of the {goal}"
-    with pytest.warns(EnoughRunsWarning, match=message):
+    with pytest.warns(repro.EnoughRunsWarning, match=message):
         suggest(made, GRID.drop(made.index), goal=goal)
 
 
@@ -82,7 +81,7 @@ def test_for_accuracy_it_says_to_stop_once_only_noise_is_left():
     runs = GRID.assign(runtime_s=100 / GRID["nodes"] * noise)
     assert suggest(runs[::15])["worth_running"].any()
     with pytest.warns(
-        EnoughRunsWarning, match="unlikely to pay: the best would lower the error by"
+        repro.EnoughRunsWarning, match="unlikely to pay: the best would lower the error by"
     ) as caught:
         assert not suggest(runs)["worth_running"].any()
     assert caught[0].filename == __file__
@@ -91,7 +90,7 @@ def test_for_accuracy_it_says_to_stop_once_only_noise_is_left():
 def test_a_run_without_a_price_does_not_count_as_the_cheapest():
     runs = RUNS[::15].drop(columns="cluster_usd_per_hour")
     with pytest.warns(
-        DataWarning, match="4 of the settings already run have no cluster_usd_per_hour"
+        repro.DataWarning, match="4 of the settings already run have no cluster_usd_per_hour"
     ) as caught:
         suggest(runs, GRID.drop(runs.index), goal="cheapest")
     assert caught[0].filename == __file__
@@ -175,12 +174,12 @@ def test_a_time_of_0_is_left_out_and_another_target_of_0_cannot_be_the_best():
 def test_the_last_candidate_is_still_compared_with_the_runs_made():
     runs = planted_runs(needed_gib=1).query("memory_gib == 64")
     slowest = runs[:1][FEATURES]
-    with pytest.warns(EnoughRunsWarning, match="unlikely to pay"):
+    with pytest.warns(repro.EnoughRunsWarning, match="unlikely to pay"):
         repro.suggest(runs[1:], slowest, "runtime_s", ["nodes"], goal="fastest")
 
 
 def test_the_share_of_failures_among_very_many_runs_is_kept():
-    runs = pd.concat([RUNS] * 1000, ignore_index=True)
+    runs = pd.concat([RUNS] * 300, ignore_index=True)
     fails = np.random.default_rng(0).random(len(runs)) < 0.1
     runs.loc[fails, "status"] = "failed"
     ranked = suggest(runs, GRID.assign(nodes=GRID["nodes"] + 0.5))

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.errors import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::repro.ReproWarning")
 
@@ -23,8 +22,8 @@ def predicted(runs, features, config, **options):
     return repro.fit(runs, "runtime_s", features, **options).predict(config)
 
 
-def on_ten_nodes(runs, deadline_s="90min"):
-    return repro.ask(runs, choices={"nodes": 10}, deadline_s=deadline_s, prices=1).best
+def on_ten_nodes(runs):
+    return repro.ask(runs, choices={"nodes": 10}, deadline_s="90min", prices=1).ranked.iloc[0]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +99,7 @@ def test_settings_that_were_tried_one_after_another_show_no_change_of_speed(feat
 
 def test_runs_with_a_blank_size_still_show_a_change():
     runs = nightly([100.0] * 40 + [150.0] * 10, input_gb=[5.0] * 38 + [np.nan] * 12)
-    with pytest.warns(DataWarning, match="last 12 runs have no input_gb"):
+    with pytest.warns(repro.DataWarning, match="last 12 runs have no input_gb"):
         assert predicted(runs, ["input_gb"], {"input_gb": 5}) == pytest.approx([150], rel=0.03)
 
 
@@ -164,7 +163,7 @@ OK, BAD = "succeeded", "killed"
     ],
 )
 def test_recent_failures_weigh_most_on_the_chance(status, low, high):
-    input_gb = 500 + np.arange(len(status)) / 10
+    input_gb = 500 + np.arange(len(status)) // 10
     best = on_ten_nodes(nightly(7 * input_gb, input_gb=input_gb, nodes=10, status=status))
     assert low <= best["deadline_chance"] <= high
 
@@ -212,7 +211,9 @@ def test_a_retried_run_misses_the_deadline_only_if_its_last_try_ends_late(deadli
     first_tries = runs[3::4].assign(status="failed", runtime_s=1800.0)
     runs.loc[first_tries.index, "try_number"] = 2
     runs.loc[first_tries.index, "started_at"] += pd.Timedelta(minutes=35)
-    best = on_ten_nodes(pd.concat([runs, first_tries]), deadline_s)
+    best = repro.ask(
+        pd.concat([runs, first_tries]), choices={"nodes": 10}, deadline_s=deadline_s, prices=1
+    ).best
     assert (best["success_chance"], best["deadline_chance"]) == (1, pytest.approx(chance, abs=0.04))
     assert best["month_usd"] == pytest.approx(
         30.44 * 10 * (1 + 0.25 / 2), rel=0.03

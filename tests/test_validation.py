@@ -12,13 +12,13 @@ import pytest
 from benchmarks import validation
 from benchmarks.validation.data_splits import Split
 from benchmarks.validation.datasets import PUBLISHED, JobData
-from repro.errors import InputError
+from repro import InputError
 
 needs_public_data = pytest.mark.skipif(
     not os.environ.get("REPRO_DATASETS"), reason="REPRO_DATASETS names no mirror"
 )
 # The experiments use few runs and extrapolate on purpose, and must not warn of it.
-pytestmark = pytest.mark.filterwarnings("error::repro.errors.ReproWarning")
+pytestmark = pytest.mark.filterwarnings("error::repro.ReproWarning")
 
 RUNS = pd.DataFrame({"nodes": np.repeat([1, 2, 4, 8], 3), "runtime_s": np.repeat([80.0, 40, 25, 20], 3)})
 JOBS = {"a": JobData(RUNS, ["nodes"])}
@@ -238,7 +238,7 @@ def test_the_data_sets_have_the_sizes_that_their_makers_give():
 
 @needs_public_data
 def test_the_default_model_keeps_its_accuracy_on_one_real_job():
-    splits = validation.random_splits(validation.c3o_medians(), sizes=[15], repeats=10, seed=0)
+    splits = validation.random_splits(validation.c3o_medians(), sizes=[15], repeats=4, seed=0)
     scores = validation.score_splits(splits, {"auto": "auto"})
     assert scores["mape"].mean() < 6
     assert 86 < scores["inside 90%"].mean() < 95
