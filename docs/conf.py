@@ -15,6 +15,8 @@ html_theme = "furo"
 html_show_copyright = False
 html_copy_source = False
 html_math_renderer = "mathml"
+html_static_path = ["_static"]
+html_css_files = ["site.css"]
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
@@ -33,8 +35,20 @@ def write_mathml(page: HTML5Translator, node: nodes.Element) -> None:
     raise nodes.SkipNode
 
 
+def mark_verdicts(app: Sphinx, page: nodes.document) -> None:
+    """Give each table of verdicts, and its cells that hold one, a class for site.css."""
+    for table in page.findall(nodes.table):
+        header, *rows = table.findall(nodes.row)
+        names = [cell.astext() for cell in header.children]
+        if "Verdict" in names:
+            table["classes"].append("verdicts")
+            for row in rows:
+                row[names.index("Verdict")]["classes"].append("verdict")
+
+
 def setup(app: Sphinx) -> None:
-    """Render formulas as MathML. Browsers draw it by themselves, so the pages need no network."""
+    """Add the steps above. Browsers draw MathML by themselves, so the pages need no network."""
+    app.connect("doctree-read", mark_verdicts)
     app.add_html_math_renderer(
         "mathml", inline_renderers=(write_mathml, None), block_renderers=(write_mathml, None)
     )

@@ -1,17 +1,21 @@
 """One visual style that is safe for colour-blind readers, and the plots that several figures share."""
 
+import contextlib
 import io
 import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
 
 from repro.article import span
 from repro.errors import InputError
@@ -51,6 +55,8 @@ STYLE = {
     "lines.markersize": 4,
     "legend.frameon": False,
 }
+# Matplotlib's own font lacks these scripts: simplified and traditional Chinese, Japanese and Korean.
+OTHER_SCRIPTS = "务務あ한"
 FIGURE_WIDTH_INCHES = 11.5  # the same for all figures, so that their text has one size on a page
 TITLE_WIDTH = 105  # the characters that fit across a figure
 LEFT_MARGIN = 0.008  # of the title and the footer, as a fraction of the figure's width
@@ -61,6 +67,26 @@ MIN_TICK_GAP = 0.06  # as a fraction of an axis; labels that are nearer would ov
 MAX_LINES = 8  # in one panel
 BANDS = 4
 LIGHTEST_SHADE = 0.9  # the last tenth of the colour map viridis is too pale on white
+
+
+def style() -> dict[str, Any]:
+    """Our settings for matplotlib. A letter that its own font lacks is taken from an installed one."""
+    return STYLE | {"font.family": ["sans-serif", *_fallback_fonts()]}
+
+
+@cache
+def _fallback_fonts() -> list[str]:
+    """Name an installed family of fonts for each of the other scripts that has one."""
+    families: dict[str, str] = {}
+    # Matplotlib lists the fonts only once, at its first use on a machine, and so misses any that came later.
+    for path in sorted(font_manager.findSystemFonts(), key=lambda path: ("Serif" in path, path)):
+        with contextlib.suppress(OSError, RuntimeError):  # it cannot read or scale every font
+            font = FT2Font(path)
+            letters = [letter for letter in OTHER_SCRIPTS if font.get_char_index(ord(letter))]
+            if letters and "LastResort" not in path:  # that font of macOS has a box for every letter
+                font_manager.fontManager.addfont(path)
+                families = dict.fromkeys(letters, font.family_name) | families
+    return list(dict.fromkeys(families[letter] for letter in OTHER_SCRIPTS if letter in families))
 
 
 def canvas(columns: int = 3, rows: int = 1, height: float = 3.9, **options: Any) -> Figure:
@@ -75,7 +101,7 @@ def canvas(columns: int = 3, rows: int = 1, height: float = 3.9, **options: Any)
     Returns:
         The figure. Its panels are in `figure.axes`.
     """
-    plt.style.use(["default", STYLE])
+    plt.style.use(["default", style()])
     figure = plt.figure(figsize=(FIGURE_WIDTH_INCHES, height))
     figure.subplots(rows, columns, **options)
     return figure
