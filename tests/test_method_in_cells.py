@@ -3,12 +3,12 @@
 import json
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from cells import run_cells
+from cells import code_of, run_cells
 from checkout import ROOT
 
 import repro
@@ -21,7 +21,8 @@ pytestmark = pytest.mark.notebook
 PREDICTION = "cpu_usage/3_prediction"
 MODELER = "uchampion/2_modeler"
 ESTIMATOR = "uchampion/3_estimator"
-as_shipped = cache(run_cells)
+new_run = partial(run_cells, pictures=False)  # `make check` draws them
+shared_run = cache(new_run)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,7 @@ as_shipped = cache(run_cells)
     ids=["parameter", "cell"],
 )
 def test_other_terms_move_table_1_and_the_verdict_together(change):
-    before, after = as_shipped(PREDICTION), run_cells(PREDICTION, **change)
+    before, after = shared_run(PREDICTION), new_run(PREDICTION, **change)
     for run in (before, after):
         job = run.claims["error"].quantity.removesuffix("'s MAPE")
         row = run.tables["table1_accuracy"].loc[job]
@@ -51,7 +52,7 @@ def test_other_terms_move_table_1_and_the_verdict_together(change):
 
 
 def test_another_kernel_moves_every_table_of_the_svr_and_the_verdict_together():
-    before, after = as_shipped(MODELER), run_cells(MODELER, kernel="linear")
+    before, after = shared_run(MODELER), shared_run(MODELER, kernel="linear")
     assert set(after.tables["modeler_choices"]["kernel"]) == {"linear"}
     for name in ("modeler_errors", "modeler_sizes"):
         assert (after.tables[name]["SVR"] != before.tables[name]["SVR"]).all()
@@ -61,10 +62,8 @@ def test_another_kernel_moves_every_table_of_the_svr_and_the_verdict_together():
 
 
 def test_another_rank_moves_the_table_and_the_verdicts_together():
-    before, after = (
-        as_shipped(ESTIMATOR),
-        run_cells(ESTIMATOR, rank=0.0),
-    )  # a parameter from a command is a float
+    before = shared_run(ESTIMATOR)
+    after = new_run(ESTIMATOR, rank=0.0)  # a parameter from a command is a float
     for run in (before, after):
         row = run.tables["ad_hoc_errors"].loc["U-CHAMPION"]
         assert (run.claims["ad_hoc"].value, run.claims["ad_hoc"].low) == (
@@ -81,21 +80,21 @@ def test_another_rank_moves_the_table_and_the_verdicts_together():
 
 def test_another_formula_for_cycles_reaches_the_next_notebooks_through_its_file(tmp_path):
     corrected = ('samples["clock_hz"])', 'samples["clock_hz"] * samples["speed"])')
-    first = run_cells("cpu_usage/1_cycles", corrected, out=tmp_path)
-    assert first.claims["cluster_size"].value != as_shipped("cpu_usage/1_cycles").claims["cluster_size"].value
-    by_file = run_cells(PREDICTION, traces=first.out / "totals/runs.csv")
+    first = new_run("cpu_usage/1_cycles", corrected, out=tmp_path)
+    assert first.claims["cluster_size"].value != shared_run("cpu_usage/1_cycles").claims["cluster_size"].value
+    by_file = new_run(PREDICTION, traces=first.out / "totals/runs.csv")
     assert by_file.claims["error"].value == pytest.approx(
-        run_cells(PREDICTION, target="cpu_cycles").claims["error"].value
+        new_run(PREDICTION, target="cpu_cycles").claims["error"].value
     )
 
 
 def test_the_cells_totals_are_the_packages():
-    run = as_shipped("cpu_usage/1_cycles")
+    run = shared_run("cpu_usage/1_cycles")
     assert list(run.runs["actual"]) == pytest.approx(list(run.study.runs["actual"]))
 
 
 def test_the_cells_quadratic_and_measures_are_the_packages():
-    run = as_shipped(PREDICTION)
+    run = shared_run(PREDICTION)
     assert list(run.A) == pytest.approx(list(run.model.params))  # Eq. 4
     for job, cells in run.tests.items():
         fitted = repro.fit(
@@ -111,7 +110,7 @@ def test_the_cells_quadratic_and_measures_are_the_packages():
 
 
 def test_the_cells_svr_is_the_packages():
-    run = as_shipped(MODELER)
+    run = shared_run(MODELER)
     cells = run.study.cells.assign(cpu="cpu " + run.study.cells["cpu"].cat.codes.astype(str))
     columns = [*run.study.features, "cpu"]
     for job in ("Grep", "RandomWriter"):
@@ -126,7 +125,7 @@ def test_the_cells_svr_is_the_packages():
 
 @pytest.mark.parametrize(("rank", "penalty"), [(0, 1), (2, 0.3)])
 def test_the_cells_uv_is_the_packages(rank, penalty):
-    run = as_shipped(ESTIMATOR)
+    run = shared_run(ESTIMATOR)
     seen = pd.concat([run.cells[run.cells["job"] != run.job], run.profilings[0]])
     uv = UV(fixed=(rank, penalty)).fit(seen[["job", "column"]], seen["actual"])
     in_cell = run.estimate(run.known, run.profilings[:1], run.tests, rank, penalty)[0]
@@ -134,14 +133,16 @@ def test_the_cells_uv_is_the_packages(rank, penalty):
 
 
 def test_the_cells_uv_has_converged():
-    run = as_shipped(ESTIMATOR)
-    pair = run.tables["uv_choice"].index[0]
-    longer = run_cells(ESTIMATOR, ("< 3e-4", "< 0"), rank=pair[0], penalty=pair[1])
-    assert longer.predicted["U-CHAMPION"] == pytest.approx(run.predicted["U-CHAMPION"], rel=0.02)
+    run = shared_run(ESTIMATOR)
+    (algebra,) = [code for code in code_of(ESTIMATOR, ("< 3e-4", "< 0")) if "def estimate" in code]
+    variables = dict(vars(run))
+    exec(algebra, variables)
+    longer = variables["estimate"](run.known, run.profilings, run.tests, *run.tables["uv_choice"].index[0])
+    assert longer == pytest.approx(run.predicted["U-CHAMPION"], rel=0.02)
 
 
 def test_the_cells_costs_are_the_packages_and_the_papers():
-    run = as_shipped("uchampion/4_cost")
+    run = shared_run("uchampion/4_cost")
     assert (
         run.bill_usd(2.5, 10) == pytest.approx(cost.job_cost(2.5 * 3600, 0.6, "hour")) == pytest.approx(1.8)
     )
@@ -154,7 +155,7 @@ def test_the_cells_costs_are_the_packages_and_the_papers():
 
 
 def test_of_the_new_job_only_small_runs_on_two_cpus_are_seen_and_the_floor_is_one():
-    run = as_shipped(ESTIMATOR)
+    run = shared_run(ESTIMATOR)
     for shown in run.profilings:
         assert (len(shown), shown["cpu"].nunique(), set(shown["input_share"])) == (8, 2, {1 / 8})
     answers = np.log(run.one_cpu["actual"])
@@ -170,15 +171,16 @@ report = Report("""
 
 
 @pytest.mark.parametrize(
-    ("name", "predictions"),
+    ("name", "parameters", "predictions"),
     [
-        (PREDICTION, lambda run: run.unseen["predicted"]),
-        (MODELER, lambda run: list(run.predictions.values())),
-        (ESTIMATOR, lambda run: list(run.predicted.values())),
+        (PREDICTION, {}, lambda run: run.unseen["predicted"]),
+        (MODELER, {"kernel": "linear"}, lambda run: list(run.predictions.values())),
+        (ESTIMATOR, {}, lambda run: list(run.predicted.values())),
     ],
 )
-def test_no_fit_and_no_choice_sees_the_test(name, predictions):
-    before, after = as_shipped(name), run_cells(name, ("report = Report(", SCRAMBLE))
+def test_no_fit_and_no_choice_sees_the_test(name, parameters, predictions):
+    before = shared_run(name, **parameters)
+    after = new_run(name, ("report = Report(", SCRAMBLE), **parameters)
     assert np.array_equal(predictions(before), predictions(after))
     assert [claim.value for claim in before.claims.values()] != [
         claim.value for claim in after.claims.values()
@@ -200,7 +202,7 @@ def test_no_fit_and_no_choice_sees_the_test(name, predictions):
 )
 def test_a_wrong_parameter_is_named(name, parameters, cause):
     with pytest.raises(InputError, match=cause):
-        run_cells(name, **parameters)
+        new_run(name, **parameters)
 
 
 def test_the_notebooks_load_nothing_but_the_method_and_the_reader_of_tables():

@@ -1,8 +1,6 @@
 """The papers' notebooks on a user's own table: any jobs, any features, and no parts."""
 
 import itertools
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -321,7 +319,7 @@ def test_the_optimizer_does_not_save_time_by_doing_less_work(saved):
 
 
 @pytest.mark.notebook
-def test_a_table_of_four_jobs_gives_both_papers_figures_and_compares_only_the_papers_job(tmp_path):
+def test_a_table_of_four_jobs_gives_both_papers_figures_and_compares_only_the_papers_job(cli, tmp_path):
     jobs = ["wordcount", "=etl", "<b>$x_$", "join"]
     runs = grid_of_tasks(job=jobs, input_gb=[1, 2, 4], instance_type=["$a_$", "b"]).query(
         "input_gb == 1 or reducers == 1"
@@ -332,17 +330,13 @@ def test_a_table_of_four_jobs_gives_both_papers_figures_and_compares_only_the_pa
     )
     runs.to_csv(tmp_path / "my runs.csv", index=False, sep=";", decimal=",")
 
-    command = [sys.executable, "-m", "repro", "reproduce", "--traces", "my runs.csv", "--out", "out"]
-    command += [
-        "--param",
-        "features=mappers,reducers,seed=1",
-        "--param",
-        "terms=mappers + np.power(reducers, 2)",
-    ]
-    process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert process.returncode == 0, process.stderr
-    assert "For join, the model misses" in process.stdout
-    assert "Skipped the rest of cpu_usage/1_cycles" in process.stdout
+    done = cli(
+        "reproduce --traces 'my runs.csv' --out out --param features=mappers,reducers,seed=1 "
+        "--param 'terms=mappers + np.power(reducers, 2)' --param kernel=poly,draws=2,resamples=200"
+    )
+    assert done.status == 0, done.error
+    assert "For join, the model misses" in done.out
+    assert "Skipped the rest of cpu_usage/1_cycles" in done.out
 
     out = tmp_path / "out"
     assert {path.stem[:4] for path in out.glob("cpu_usage/fig*.png")} == {

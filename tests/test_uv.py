@@ -7,6 +7,11 @@ import pytest
 import repro
 from repro.metrics import mape
 
+# To fill in a cell is to borrow it, and each job of a large matrix would be warned of that.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::repro.ExtrapolationWarning", "ignore::repro.AssumptionWarning"
+)
+
 
 def planted(jobs, configs, rank, seed, noise=0.0):
     """Every cell of a matrix whose logarithm is two offsets plus a product of this rank."""
@@ -21,7 +26,7 @@ def uv(runs, features=("config",)):
     return repro.fit(runs, "runtime_s", features, model="uv", job="job")
 
 
-@pytest.mark.parametrize(("rank", "seed"), [(2, 0), (3, 1)])
+@pytest.mark.parametrize(("rank", "seed"), [(2, 0), pytest.param(3, 1, marks=pytest.mark.slow)])
 def test_a_large_matrix_is_recovered_from_4_percent_of_its_cells(rank, seed):
     cells = planted(600, 500, rank, seed, noise=0.01)
     known = cells.sample(frac=0.04, random_state=seed)

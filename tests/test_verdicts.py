@@ -10,11 +10,19 @@ from planted import plant
 from repro.collect.protocols import cpus_protocol, yarn_large_protocol
 
 pytestmark = pytest.mark.notebook
+# The planted laws are linear in the logarithms, and the same in every draw.
+SMALL_SEARCH = {
+    "uchampion/2_modeler": {"kernel": "linear"},
+    "uchampion/3_estimator": {"kernel": "linear", "draws": 2},
+}
 
 
 def verdicts_of(paper, traces):
-    notebooks = sorted(ROOT.glob(f"notebooks/papers/{paper}/*.ipynb"))
-    runs = [run_cells(f"{paper}/{path.stem}", traces=traces, resamples=300) for path in notebooks]
+    names = [f"{paper}/{path.stem}" for path in sorted(ROOT.glob(f"notebooks/papers/{paper}/*.ipynb"))]
+    runs = [
+        run_cells(name, pictures=False, traces=traces, resamples=300, **SMALL_SEARCH.get(name, {}))
+        for name in names
+    ]
     verdicts = {id: claim.verdict for run in runs for id, claim in run.claims.items()}
     shipped = pd.read_csv(ROOT / "figures/claims.csv")["id"]
     assert {f"{paper}.{id}" for id in verdicts} == set(shipped[shipped.str.startswith(paper)])
