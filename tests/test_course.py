@@ -13,11 +13,11 @@ from unittest.mock import patch
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from checkout import ROOT
+from checkout import ROOT, write_notebook
 
 import repro
 from repro import course
-from tools import lessons
+from tools import lessons, site
 
 CORRECT = "✓ Correct."
 WRONG = "✗ Not yet."
@@ -392,6 +392,24 @@ def test_a_solution_in_a_cell_without_the_tag_is_refused(tmp_path):
     solution.write_text(json.dumps({"cells": [cell]}))
     with pytest.raises(repro.InputError, match='needs both the tag "exercise" and the line'):
         lessons.student_copy(solution)
+
+
+@pytest.mark.notebook
+def test_the_site_shows_neither_a_saved_answer_nor_the_solution(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_notebook(tmp_path, "your_job", folder="")
+    write_notebook(tmp_path, "1_a", "answer = 'saved'", folder="lessons")
+    (tmp_path / "notebooks/lessons/word.txt").write_text("beside")
+    cells = ["print(open('word.txt').read())", "# Solution\nanswer = 'solved'"]
+    solution = write_notebook(tmp_path, "1_a", *cells, folder="lessons/solutions")
+    notebook = json.loads(solution.read_bytes())
+    notebook["cells"][-1]["metadata"]["tags"] = ["exercise"]
+    solution.write_text(json.dumps(notebook))
+
+    site.write_notebook_pages(jobs=1)
+
+    (page,) = site.SOURCE.glob("notebooks/lessons/**/*.ipynb")
+    assert re.findall(r"saved|solved|beside|answer = \.\.\.", page.read_text()) == ["beside", "answer = ..."]
 
 
 def test_a_lesson_hides_only_the_advice_to_stop():

@@ -3,9 +3,12 @@
 import csv
 import io
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from fontTools.ttLib import TTFont
+from matplotlib import font_manager
 
 from repro import InputError, plots
 from repro.article import OutdatedArticleError, Results, article, as_csv, markdown_table, short_page
@@ -125,3 +128,26 @@ def test_each_job_gets_a_panel_whatever_its_name(jobs, columns):
     assert len(panels) == len(figure.axes) == jobs
     assert panels[0].get_gridspec().ncols == columns
     assert plots.as_png(figure, "$\\nosuch$", "").startswith(b"\x89PNG")
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_chinese_name_is_drawn_with_an_installed_font_and_others_do_not_change(tmp_path, monkeypatch):
+    font = TTFont(font_manager.findfont("DejaVu Serif"))
+    for name in font["name"].names:
+        name.string = "Planted"
+    font.getBestCmap().update({ord(letter): "A" for letter in "任务"})
+    font.save(tmp_path / "planted.ttf")
+    (tmp_path / "broken.ttf").write_text("no font")
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", list(font_manager.fontManager.ttflist))
+    monkeypatch.setattr(plots, "_fallback_fonts", plots._fallback_fonts.__wrapped__)  # look again each time
+
+    def picture(name, installed):
+        monkeypatch.setattr(font_manager, "findSystemFonts", lambda: list(map(str, installed)))
+        with plt.rc_context():
+            return plots.as_png(plots.canvas(columns=1, height=1), name, "")
+
+    fonts = list(tmp_path.iterdir())
+    with pytest.warns(match="Glyph"):
+        boxes = picture("任务", [])
+    assert picture("任务", fonts) != boxes
+    assert picture("WordCount", fonts) == picture("WordCount", [])

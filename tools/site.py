@@ -21,7 +21,8 @@ from tools import lessons
 SOURCE = Path("build/site-source")  # it has the layout of the checkout, so that the pages' links work
 SITE = Path("build/site")
 PAPERS = Path("build/shipped")  # where `make reproduce` leaves the executed notebooks
-# The headings of the site's menu, each with its pages. Sphinx fails if a page is missing, or is in no list.
+# The headings of the site's menu, each with its pages. Sphinx fails if one is missing. Any other page of docs/
+# is added to the last heading.
 MENU = {
     "For a researcher": ["figures/RESULTS", "figures/small/*/RESULTS", "docs/papers", "docs/measuring"],
     "Rizvandi et al. 2012": ["notebooks/papers/cpu_usage/*"],
@@ -50,19 +51,7 @@ def build_site(jobs: int | None) -> Path:
 
     shutil.rmtree(SOURCE, ignore_errors=True)
     _copy_pages()
-    for executed in PAPERS.glob("*/*.ipynb"):
-        _publish(executed, SOURCE / "notebooks/papers" / executed.relative_to(PAPERS))
-
-    # Anyone's answers may be saved in the checkout's copies, so the pages are of fresh ones.
-    # A lesson may read a file that lies beside it.
-    not_data = shutil.ignore_patterns("*.ipynb", "*.md", "solutions", ".*")
-    shutil.copytree(lessons.LESSONS, SOURCE / lessons.LESSONS, ignore=not_data)
-    copies = lessons.write_copies(SOURCE / lessons.LESSONS)
-    your_job = Path("notebooks/your_job.ipynb")
-    run_notebooks([Task(your_job, SOURCE / your_job), *(Task(copy, copy) for copy in copies)], jobs)
-    for copy in copies:
-        _publish(copy, copy)
-
+    write_notebook_pages(jobs)
     _run_sphinx()
     first_page = SITE / "index.html"
     shutil.copy(SITE / "README.html", first_page)
@@ -83,6 +72,22 @@ def _copy_pages() -> None:
         lines = ["```{toctree}", ":hidden:", ":glob:", f":caption: {heading}", *pages, "```"]
         blocks.append("\n".join(lines))
     files.replace(SOURCE / "README.md", "\n\n".join(blocks))
+
+
+def write_notebook_pages(jobs: int | None) -> None:
+    """Copy the papers' executed notebooks, and run the lessons and the notebook for your own job."""
+    for executed in PAPERS.glob("*/*.ipynb"):
+        _publish(executed, SOURCE / "notebooks/papers" / executed.relative_to(PAPERS))
+
+    # Anyone's answers may be saved in the checkout's copies, so the pages are of fresh ones.
+    # A lesson may read a file that lies beside it.
+    not_data = shutil.ignore_patterns("*.ipynb", "*.md", "solutions", ".*")
+    shutil.copytree(lessons.LESSONS, SOURCE / lessons.LESSONS, ignore=not_data)
+    copies = lessons.write_copies(SOURCE / lessons.LESSONS)
+    your_job = Path("notebooks/your_job.ipynb")
+    run_notebooks([Task(your_job, SOURCE / your_job), *(Task(copy, copy) for copy in copies)], jobs)
+    for copy in copies:
+        _publish(copy, copy)
 
 
 def _publish(executed: Path, page: Path) -> None:

@@ -5,7 +5,7 @@ A student's copy of a lesson names an exercise by its number, so a number keeps 
 """
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 

@@ -22,11 +22,12 @@ LESSON_STYLE = {"figure.figsize": (7, 3.8), "figure.dpi": 100}
 TRACE_AXIS_TOP = 2.6
 # The page holds a picture for each position, so the slider needs no kernel. Jupyter removes the scripts from a
 # notebook that it does not trust. So the slider is hidden until a script shows it in place of the sentence.
+# JupyterLab would take the arrow keys for itself.
 SLIDER = Template(
-    """<div class="repro-slider tex2jax_ignore" data-lm-suppress-shortcuts="true">
+    """<div class="repro-slider" data-lm-suppress-shortcuts="true">
 <p>To get the slider, run the lesson up to this cell.</p>
 <input type="range" aria-label="{{ label }}" max="{{ frames | length - 1 }}" value="{{ first }}" autocomplete="off"
- style="display: none; width: 20em; max-width: 100%"
+ style="display: none; width: 20em; max-width: 100%" onkeydown="event.stopPropagation()"
  oninput="this.parentNode.querySelectorAll('div').forEach((frame, position) => {
    frame.style.display = position == this.value ? 'block' : 'none' })">
 {% for value, png in frames -%}
