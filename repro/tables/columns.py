@@ -10,6 +10,7 @@ from repro.errors import InputError, choices
 Status = Literal["succeeded", "failed", "killed", "incomplete"]
 STATUSES = list(get_args(Status))
 PRICE = "cluster_usd_per_hour"
+EXACT_INTEGER_LIMIT = 2**53  # From here on, a float cannot hold every integer.
 
 # The columns by their role in a model.
 USUAL_FEATURES = ["input_bytes", "mappers", "reducers", "nodes", "instance_type", "cpu_model"]
@@ -57,27 +58,13 @@ HADOOP_NAMES = {
 
 
 def folded(name: object) -> str:
-    """Normalise a column's name, so that "Runtime S" and "runtime_s" compare as equal.
-
-    Args:
-        name: the name as someone wrote it.
-
-    Returns:
-        The name in lower case, with one underscore for each run of spaces, hyphens and underscores.
-    """
+    """Normalise a column's name, so that "Runtime S" and "runtime_s" compare as equal."""
     text = unicodedata.normalize("NFKC", str(name))
     return re.sub(r"[\s_-]+", "_", text.strip().casefold())
 
 
 def standard_name(name: str) -> str:
-    """Spell a name from a file's header as the package does.
-
-    Args:
-        name: the name in the header.
-
-    Returns:
-        The package's spelling for a text, amount or price column, and otherwise the name unchanged.
-    """
+    """Give the package's spelling of a text, amount or price column, and any other name unchanged."""
     normalised = folded(name)
     if normalised in [*TEXT_COLUMNS, *AMOUNT_COLUMNS, PRICE, "try_number"]:
         return normalised
@@ -85,19 +72,7 @@ def standard_name(name: str) -> str:
 
 
 def match_name(name: str, known: Iterable[str], kind: str = "column") -> str:
-    """Find the table's spelling of a name that the user typed.
-
-    Args:
-        name: what the user typed. Unless it matches exactly, case and spaces for underscores do not count.
-        known: the valid names.
-        kind: what the error calls such a name.
-
-    Returns:
-        The one valid name that matches.
-
-    Raises:
-        InputError: no name matches, or several do.
-    """
+    """Find the one known name that the user typed, in any case. If there is none, the error calls it a `kind`."""
     known = list(known)
     matches = [each for each in known if each == name]
     if not matches:

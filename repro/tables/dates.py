@@ -44,9 +44,7 @@ MAX_SPREAD = pd.Timedelta(days=2 * 365)
 def holds_dates(column: pd.Series, *, is_named: bool) -> bool:
     """Tell whether most of a column's values are meant as dates, even if they cannot be read.
 
-    Args:
-        column: any column.
-        is_named: whether its name is that of a date. Only then can a number, or text of an unknown form, be one.
+    A number, or text of an unknown form, can be one only if the column `is_named` as dates are.
     """
     if column.dtype.kind == "M":
         return True
@@ -68,15 +66,7 @@ def iso_dates(column: pd.Series) -> pd.Series:
 
 
 def read_dates(column: pd.Series, order: str | None = None) -> pd.Series:
-    """Convert a column to dates, in UTC if they have an offset.
-
-    Args:
-        column: dates, text, or numbers that count time.
-        order: one of `ORDERS`, if the user gave it.
-
-    Raises:
-        InputError: if a value is no date, or the values do not show their order. The message names the value.
-    """
+    """Convert a column to dates, in UTC if they have an offset. `order` is one of `ORDERS`, if the user gave it."""
     if column.dtype.kind == "M":
         return iso_dates(column)
     texts = _texts(column)

@@ -20,27 +20,15 @@ EC2_NAME = re.compile(r"(?P<family>[a-z-]+(?P<generation>\d+)[a-z\d-]*)\.[a-z\d-
 
 
 def built_in_instance_types() -> pd.DataFrame:
-    """Read the table of EC2's instance types that comes with the package.
-
-    Returns:
-        A row for each type, with `instance_type`, `vcpus`, `memory_gib`, `architecture` and `usd_per_hour`.
-    """
+    """Read EC2's types, with `instance_type`, `vcpus`, `memory_gib`, `architecture` and `usd_per_hour`."""
     return pd.read_csv(BUILT_IN)
 
 
 def specifications(own_types: pd.DataFrame | None = None) -> pd.DataFrame:
-    """Describe the built-in instance types, and a user's own.
+    """Give `vcpus`, `memory_gib`, `architecture`, `family` and `generation` of each type, indexed by `type_keys`.
 
-    Args:
-        own_types: a table with `instance_type`, `vcpus` and `memory_gib`, and optionally `architecture`. Its
-            rows replace built-in ones of the same name. A price list without the sizes describes nothing.
-
-    Returns:
-        The columns `vcpus`, `memory_gib`, `architecture`, `family` and `generation`, indexed by `type_keys`.
-        The generation is 0 where the name does not show one.
-
-    Raises:
-        InputError: if only one of the two sizes has a column, or a size is not a number above 0.
+    The user's `own_types` replace built-in ones of the same name, but a price list without the sizes describes
+    nothing. The generation is 0 where the name does not show one.
     """
     if own_types is None or not any(name in own_types for name in SIZE_COLUMNS):
         return _built_in_specifications()

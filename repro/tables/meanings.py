@@ -1,21 +1,53 @@
-"""Which columns of a table have each role, and in which unit.
+"""Which columns of a table have each role, in which unit, and their values as amounts or dates.
 
-What the user said comes first. Otherwise a column needs both the name (see `roles.py`) and the values for a
-role. What is settled travels with the table in `DataFrame.attrs`, which pandas keeps when rows are selected.
+What the user said comes first. Otherwise a column needs both the name (see `roles.py`) and the values for a role.
+
+What is settled travels with the table in `DataFrame.attrs`, which pandas keeps when rows are selected. So do the logs
+that its runs came from, and the runs of the other jobs. So `repro.fit` gives the same answer wherever it is called.
 """
 
 import re
 import warnings
 from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
-from repro.errors import DataWarning
-from repro.tables.cells import place
+from repro.errors import DataWarning, option
+from repro.tables.cells import (
+    BLANKS,
+    MULTIPLIERS,
+    SCHEDULER_BLANKS,
+    TIME_UNITS,
+    Readings,
+    base_amount,
+    is_size_unit,
+    is_time_unit,
+    number_readings,
+    parse_duration,
+    parse_size,
+    place,
+    quantity_readings,
+    refuse_cells,
+    size_unit,
+)
 from repro.tables.columns import NEVER_FEATURES, TEXT_COLUMNS
 from repro.tables.dates import ORDERS, holds_dates, iso_dates, read_dates
-from repro.tables.quantities import is_time_unit
-from repro.tables.roles import FEATURE_ROLES, KINDS_OF_ROLE, TIME_KINDS, Role, header_of, unit_in_name
+from repro.tables.roles import (
+    FEATURE_ROLE_OF_KIND,
+    FEATURE_ROLES,
+    KINDS_OF_ROLE,
+    MEMORY_KINDS,
+    TIME_KINDS,
+    Role,
+    clock_unit_in_name,
+    header_of,
+    unit_in_name,
+)
+
+LOGS = "repro_logs"  # its value replays the logs that have some run ids
+JOB = "repro_job"  # it is the job's name, and its value is the table of all the jobs
 
 ROLES_KEY = "repro_roles"
 UNITS_KEY = "repro_units"
@@ -37,6 +69,42 @@ NOT_SETTINGS = (
 # A few days that are years from the others are slips, or stand for no date, as 1970-01-01 does.
 MAX_YEARS_FROM_OTHERS = 5
 MAX_STRAY_DAYS = 3
+
+# Text that is meant as an amount, as "800 Go", "~5 min" and "12:05" are, and "2xlarge" and "1.txt" are not.
+LIKE_AMOUNT = re.compile(r"[~<>]? ?\d([\d.,:]*\d)?([^\W\d]{0,3}| \w+)")
+SHORT_CLOCK = re.compile(r"\d+:\d\d")
+NUMBER = re.compile(r"^[\d.,\s]+")
+SIGNIFICANT_DIGITS = 15  # of a conversion, so that 0.3 h is 1080 s and not 1079.9999999999998
+BYTE_KINDS = ("size", *MEMORY_KINDS)
+AMOUNT_KINDS = {*BYTE_KINDS, *TIME_KINDS, *FEATURE_ROLE_OF_KIND}
+
+
+class Attachment(str):
+    """A text with a value. pandas copies and saves only the text."""
+
+    value: Any
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+def attach(runs: pd.DataFrame, key: str, text: str, value: object) -> None:
+    """Attach a value to a table, in place."""
+    attachment = Attachment(text)
+    attachment.value = value
+    runs.attrs = {**runs.attrs, key: attachment}
+
+
+def attached(runs: pd.DataFrame, key: str) -> Any:
+    """Get an attached value, or None."""
+    return getattr(runs.attrs.get(key), "value", None)
+
+
+def job_name(runs: pd.DataFrame) -> str | None:
+    """Name the one job that some runs are of, if they have a name."""
+    names = runs["job"].dropna().unique() if "job" in runs else []
+    name = runs.attrs.get(JOB, names[0] if len(names) == 1 else None)
+    return None if name is None else str(name)
 
 
 def is_amount(column: pd.Series) -> bool:
@@ -83,15 +151,7 @@ def named_columns(runs: pd.DataFrame, role: Role) -> list[str]:
 
 
 def columns_with(runs: pd.DataFrame, role: Role) -> list[str]:
-    """List the columns that have a role, the surest first.
-
-    Args:
-        runs: a table. For the status and the job, it must have been through `interpret`.
-        role: any role but OTHER.
-
-    Returns:
-        The names. The job may take several columns together, and so may the status and the time.
-    """
+    """List the columns that have a role, the surest first. The status and the job need `interpret` to have run."""
     settled = settled_roles(runs)
     if role.value in settled:
         return settled[role.value]
@@ -117,15 +177,7 @@ def column_of_machine_count(runs: pd.DataFrame) -> str | None:
 
 
 def unit_of(runs: pd.DataFrame, name: str) -> str | None:
-    """Give a column's unit, such as "ms" or "GB".
-
-    Args:
-        runs: a table.
-        name: one of its columns.
-
-    Returns:
-        The unit that the user gave, or else that of its cells, its export or its name. None if it is unknown.
-    """
+    """Give a column's unit, such as "ms", if it is known: the user's, or else that of its cells, export or name."""
     unit = runs.attrs.get(UNITS_KEY, {}).get(name) or header_of(runs).units.get(name)
     as_maximum = re.sub(r"(?<=[mM])in(?=\W*$)", "ax", str(name))
     is_minimum = as_maximum != name and as_maximum in runs  # as time_min is beside time_max
@@ -168,16 +220,9 @@ def were_added(runs: pd.DataFrame, standard: str, values: pd.Series) -> bool:
 
 
 def run_dates(runs: pd.DataFrame) -> pd.Series | None:
-    """Give each run's date: its start, if the table has that.
+    """Give each run's date in UTC with no zone, which is its start if the table has that. None if it has no dates.
 
-    Args:
-        runs: a table. After `interpret`, any of its rows have the dates that they have in the whole table.
-
-    Returns:
-        Timestamps in UTC with no zone, named after their column. None if the table has no column of dates.
-
-    Raises:
-        InputError: if a date cannot be read, or the dates do not show the order of day, month and year.
+    After `interpret`, any rows of a table have the dates that they have in the whole of it.
     """
     if Role.DATE.value not in settled_roles(runs):
         runs = with_dates(runs)
@@ -204,9 +249,8 @@ def with_dates(runs: pd.DataFrame) -> pd.DataFrame:
             dates = dates.where(dates.notna(), dates_in(runs, name))
     dates = _without_strays(dates)
     runs = runs.copy(deep=False)
-    if first != "started_at" or not dates.equals(
-        iso_dates(runs[first])
-    ):  # Our own column stays as we write it.
+    # Our own column stays as we write it.
+    if first != "started_at" or not dates.equals(iso_dates(runs[first])):
         runs[first] = dates.array
     settle(runs, {Role.DATE.value: names})
     return runs
@@ -226,3 +270,90 @@ def _without_strays(dates: pd.Series) -> pd.Series:
         stacklevel=5,
     )
     return dates.mask(is_far)
+
+
+class Amounts(NamedTuple):
+    """A column's cells, read as numbers.
+
+    Attributes:
+        readings: those of each cell that is not blank. A cell with none keeps the column from being numeric.
+        unit: the unit of the numbers, if the cells had units.
+        is_converted: whether the numbers differ from those that were written.
+    """
+
+    readings: dict[str, Readings]
+    unit: str | None = None
+    is_converted: bool = False
+
+    def unread(self, column: pd.Series) -> pd.Series:
+        """Select the cells of the column that are neither blank nor amounts."""
+        return column[column.isin([cell for cell, each in self.readings.items() if not each])]
+
+    def are_meant_as_amounts(self, column: pd.Series) -> bool:
+        """Tell whether most filled cells of the column are amounts or look like them, so that the rest are mistakes."""
+        filled = [cell for cell in column if cell in self.readings]
+        return (
+            sum(bool(self.readings[cell] or LIKE_AMOUNT.fullmatch(cell)) for cell in filled) > len(filled) / 2
+        )
+
+
+def read_amounts(column: pd.Series, kind: str, given_unit: str | None = None) -> Amounts:
+    """Read texts as numbers: in the given unit, their name's, the one that all have, or else seconds or bytes."""
+    name = str(column.name)
+    blanks = BLANKS | SCHEDULER_BLANKS if kind in AMOUNT_KINDS else BLANKS
+    readings = {cell: number_readings(cell) for cell in set(column) if cell.lower() not in blanks}
+    with_units = [cell for cell in readings if not readings[cell]]
+    # Under the name of a date, 02:00:00 is a time of day.
+    if not with_units or kind in KINDS_OF_ROLE[Role.DATE]:
+        return Amounts(readings)
+
+    unit = given_unit or unit_in_name(name)
+    of_memory = kind in MEMORY_KINDS and (unit is None or "i" in unit)
+    has_seconds = any(cell.count(":") == 2 for cell in with_units)
+    clock_unit = clock_unit_in_name(name) or ("min" if has_seconds else unit)
+    as_sizes = {
+        cell: quantity_readings(cell, partial(parse_size, of_memory=of_memory)) for cell in with_units
+    }
+    as_times = {
+        cell: quantity_readings(cell, partial(parse_duration, clock_unit=clock_unit)) for cell in with_units
+    }
+    is_time = kind in TIME_KINDS or is_time_unit(unit)
+    if kind not in BYTE_KINDS and not is_size_unit(unit):
+        is_time |= sum(map(bool, as_times.values())) > sum(map(bool, as_sizes.values()))
+    amounts = as_times if is_time else as_sizes
+
+    words = {NUMBER.sub("", cell).lower() for cell in with_units if amounts[cell]}
+    written_units = {
+        TIME_UNITS.get(word) if is_time else size_unit(word, of_memory=of_memory) for word in words
+    }
+    bare = [cell for cell, each in readings.items() if each and max(each.values()) > 0]
+    as_written = written_units.pop() if len(written_units) == 1 and not bare else None
+    unit = unit or as_written
+    # 500k, 2M and 900 may count anything, such as rows. But `du -h` writes a size as 1.6T.
+    is_count = not is_time and kind not in BYTE_KINDS and words <= MULTIPLIERS.keys()
+    if unit is None and not is_count:
+        unit = "s" if is_time else "B"
+        if words:  # Beside "5 min", nothing shows the unit of 20.
+            readings |= {cell: {} for cell in bare}
+    divisor = base_amount(unit) if unit else 1
+    for cell, each in amounts.items():
+        readings[cell] = {mark: _rounded(amount / divisor) for mark, amount in each.items()}
+    return Amounts(readings, unit, is_converted=unit is None or unit != as_written)
+
+
+def _rounded(amount: float) -> int | float:
+    rounded = float(f"{amount:.{SIGNIFICANT_DIGITS}g}")
+    return int(rounded) if rounded.is_integer() else rounded
+
+
+def refuse_unread(cells: pd.Series, kind: str, more_advice: str = "") -> None:
+    """Raise an `InputError` that says how to write the first of these cells, if there is any."""
+    advice = "which is not a plain number. Write it like 1234.5, or leave it blank if unknown."
+    if kind in BYTE_KINDS:
+        advice = "which is not a size. Write it like 800 GB, or leave it blank if unknown."
+    elif kind in TIME_KINDS:
+        advice = "which is not a time. Write it like 3 min or 0:03:00, or leave it blank if unknown."
+        if len(cells) and SHORT_CLOCK.fullmatch(cells.iloc[0]):
+            answers = " or ".join(option("columns", f"time={cells.name}:{unit}") for unit in ("h", "min"))
+            advice = f"which may be hours and minutes, or minutes and seconds. Say what comes first, with {answers}."
+    refuse_cells(cells, advice + more_advice)

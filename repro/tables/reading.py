@@ -13,43 +13,41 @@ import numpy as np
 import pandas as pd
 
 from repro.errors import DataWarning, InputError, option
-from repro.tables.amounts import Amounts, read_amounts, refuse_unread
 from repro.tables.cells import (
     Readings,
     evident_marks,
     is_ambiguous,
+    is_size_unit,
     refuse_cells,
     unescape_formula,
     value_key,
 )
-from repro.tables.column_option import Columns, given_roles
 from repro.tables.columns import (
     AMOUNT_COLUMNS,
     COUNT_COLUMNS,
+    EXACT_INTEGER_LIMIT,
     METADATA_COLUMNS,
     NEVER_FEATURES,
     TEXT_COLUMNS,
     folded,
 )
 from repro.tables.interpreting import describe, interpret
-from repro.tables.layout import find_layout
 from repro.tables.meanings import (
+    Amounts,
     column_with,
     is_amount,
     is_profile,
+    read_amounts,
+    refuse_unread,
     settle,
     settled_roles,
     unit_of,
 )
 from repro.tables.old_sizes import separate_old_sizes
-from repro.tables.quantities import (
-    is_size_unit,
-)
-from repro.tables.roles import Role, header_of
-from repro.tables.sheets import Sheet, parse_sheet, read_bytes
+from repro.tables.roles import Columns, Role, given_roles, header_of
+from repro.tables.sheets import Sheet, find_layout, parse_sheet, read_bytes
 
 LEADING_ZERO = re.compile(r"0[0-9]+")  # A value such as 007 is an identifier, not a number.
-EXACT_INTEGER_LIMIT = 2**53  # From here on, a float cannot hold every integer.
 TIME_COLUMNS = ("runtime_s", "cpu_s")
 UNIT_NAMES = {
     "ms": "milliseconds",
@@ -112,11 +110,8 @@ def _parse_file(
 class ParsedSheet:
     """A sheet whose header, runs and possible numbers have been found.
 
-    Args:
-        sheet: the sheet.
-        decimal: the decimal mark that the user gave, if any.
-        columns: the roles that the user gave, if any.
-        verbatim: the columns whose text is wanted exactly as it is, such as the "2g" that a job was given.
+    `decimal` and `columns` are as for `read_runs`. The `verbatim` columns keep their text, such as the "2g" that a job
+    was given.
 
     Attributes:
         layout: where the sheet has its header, columns and runs.
@@ -166,14 +161,7 @@ class ParsedSheet:
                 self.marks |= evident_marks(readings.values())
 
     def to_frame(self) -> pd.DataFrame:
-        """Give each column its type.
-
-        Returns:
-            The table by line number, with the units of its cells recorded. It has not been through `interpret`.
-
-        Raises:
-            InputError: for a value that a standard column cannot hold, or a number with an unclear decimal mark.
-        """
+        """Give the table by line number, with each column's type and unit. It has not been through `interpret`."""
         table = pd.DataFrame({name: self._typed_column(name) for name in self.cells}, self.cells.index)
         units = {
             name: each.unit for name, each in self.amounts.items() if each.unit and is_amount(table[name])
@@ -182,11 +170,7 @@ class ParsedSheet:
         return table
 
     def to_runs(self, *, is_encoding_given: bool) -> pd.DataFrame:
-        """Give the runs after `interpret`, and tell the user what was decided of the file.
-
-        Raises:
-            InputError: as `to_frame` and `interpret` do.
-        """
+        """Give the runs after `interpret`, and tell the user what was decided of the file."""
         path = self.sheet.path
         runs = interpret(self.to_frame(), self._columns)
         # At this level, Python shows a message even if the program has not set up logging.

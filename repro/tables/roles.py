@@ -1,7 +1,7 @@
-"""What a column's name says of its role and its unit. The names are in exports.toml and names.toml.
+"""What a column's name says of its role and its unit, and what the user says with --columns or `columns=`.
 
-A name has a *kind*, such as "exit_code" or "executors", and a role takes the columns of one or more kinds.
-`meanings.py` weighs that against the column's values, and against what the user said.
+A name has a *kind*, such as "exit_code" or "executors", and a role takes the columns of one or more kinds. The names
+are in exports.toml and names.toml. `meanings.py` weighs all that against the column's values.
 """
 
 import re
@@ -11,9 +11,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from repro.tables.quantities import SIZE_UNITS, TIME_UNITS, is_time_unit
+from repro.errors import InputError, option
+from repro.tables.cells import SIZE_UNITS, TIME_UNITS, is_time_unit
+from repro.tables.columns import folded, match_name
+from repro.tables.dates import ORDERS
 
 
 class Role(Enum):
@@ -82,6 +85,21 @@ NO_UNIT = re.compile(
 RATE = re.compile(r"/|\b(?:per|throughput)\b")
 # A target with one of these words is a total of work, and not a length of time.
 WORK_WORDS = re.compile(r"\b(?:v?cpu|v?core|dpu|g?cycles|cost|usd|dollars|bytes|executor|memory|slot)\b")
+
+# Either {"status": "Result", "time": "Took:ms"}, or the text "status=Result,time=Took:ms".
+Columns: TypeAlias = Mapping[str, str | Sequence[str] | None] | str | None
+
+ROLE_WORDS = [role.value for role in Role if role is not Role.OTHER]
+# A role may also be called by the name of its standard column.
+ALIASES = {"runtime_s": "time", "input_bytes": "size", "instance_type": "machine"}
+ROLES_OF_SEVERAL_COLUMNS = ("status", "job", "date")
+# What may follow a column's name, after a colon.
+UNITS_OF_ROLE = {
+    "time": TIME_UNITS,
+    "size": SIZE_UNITS,
+    "memory": SIZE_UNITS,
+    "date": {order: order for order in ORDERS},
+}
 
 
 class Export(NamedTuple):
@@ -212,15 +230,7 @@ def _read_header(names: tuple[str, ...]) -> Header:
 
 
 def feature_role(name: object, settled: Settled | None = None) -> Role:
-    """Tell what a numeric feature means.
-
-    Args:
-        name: the column's name, such as "input_gb", "NumWorkers" or "spark.executor.cores".
-        settled: the roles that are not left to names.
-
-    Returns:
-        Its role. Unless that is settled, it is OTHER for a name that is not listed.
-    """
+    """Tell what a numeric feature such as "input_gb" or "NumWorkers" means: by `settled`, or else by its name."""
     settled = settled or {}
     for role in FEATURE_ROLES:
         if name in settled.get(role.value, ()):
@@ -230,15 +240,7 @@ def feature_role(name: object, settled: Settled | None = None) -> Role:
 
 
 def target_kind(name: object, settled: Settled | None = None) -> TargetKind:
-    """Tell what a target means.
-
-    Args:
-        name: the column's name, such as "runtime_s", "Duration" or "cpu_cycles".
-        settled: the roles that are not left to names.
-
-    Returns:
-        Its kind. A rate, such as "mb_per_s", is OTHER.
-    """
+    """Tell what a target such as "Duration" or "cpu_cycles" means. A rate, such as "mb_per_s", is OTHER."""
     if name in (settled or {}).get(Role.TIME.value, ()):
         return TargetKind.TIME
     if RATE.search(_words(name)):
@@ -251,16 +253,7 @@ def target_kind(name: object, settled: Settled | None = None) -> TargetKind:
 def feature_roles(
     features: Iterable[str], target: TargetKind, settled: Settled | None = None
 ) -> dict[str, Role]:
-    """Give each feature the role that it has for a target.
-
-    Args:
-        features: the names of the features.
-        target: what is predicted. A larger cluster lowers a time, but not a total of work.
-        settled: the roles that are not left to names.
-
-    Returns:
-        Each feature's role.
-    """
+    """Give each feature its role for a target. A larger cluster lowers a time, but not a total of work."""
     roles = {}
     for name in features:
         role = feature_role(name, settled)
@@ -285,3 +278,65 @@ def may_be_running_time(name: object) -> bool:
 def names_memory(name: object) -> bool:
     """Tell whether a name is that of a memory, so that the g of 8g in its column means GiB."""
     return kind_of(name) in MEMORY_KINDS
+
+
+class GivenRoles(NamedTuple):
+    """What the user said of the columns, with each name spelled as in the table.
+
+    Attributes:
+        roles: the columns of each role that was given. An empty list says that no column has the role.
+        units: the unit of each column that was given one. That of a date is the order of its parts.
+    """
+
+    roles: dict[str, list[str]]
+    units: dict[str, str]
+
+
+def given_roles(columns: Columns, names: Iterable[str]) -> GivenRoles:
+    """Check the user's roles against the names of a table's columns."""
+    given = GivenRoles({}, {})
+    try:
+        for word, text in _pairs(columns):
+            _give_role(
+                given, match_name(ALIASES.get(folded(word), word), ROLE_WORDS, "role"), text, list(names)
+            )
+    except InputError as error:
+        raise InputError(f"In {option('columns')}: {error}") from None
+    return given
+
+
+def _pairs(columns: Columns) -> list[tuple[str, str]]:
+    """Each role with the text of one column."""
+    pairs = []
+    if isinstance(columns, Mapping):
+        for role, texts in columns.items():
+            several = [texts] if isinstance(texts, str) else list(texts or [""])
+            pairs += [(role, text) for text in several]
+    elif columns:
+        # Only a comma before the next role ends a name, so a name may hold commas.
+        for item in re.split(r",(?=\s*\w+\s*=)", str(columns)):
+            role, equals, text = item.partition("=")
+            if not equals:
+                raise InputError(f'"{item}" has no role. Write it like status=Result,job=JobName.')
+            pairs.append((role.strip(), text.strip()))
+    return pairs
+
+
+def _give_role(given: GivenRoles, role: str, text: str, names: list[str]) -> None:
+    """Give a role to the column in a text such as "Took" or "Took:ms"."""
+    of_role = given.roles.setdefault(role, [])
+    if not text:
+        return
+    has_unit = ":" in str(text) and folded(text) not in map(folded, names)
+    typed, word = text.rsplit(":", 1) if has_unit else (text, "")
+    name = match_name(typed, names)
+    if any(name in others for others in given.roles.values()):
+        raise InputError(f"It names {name} twice. A column has one role.")
+    if of_role and role not in ROLES_OF_SEVERAL_COLUMNS:
+        raise InputError(f"It gives the role {role} to {of_role[0]} and to {name}. Choose one.")
+    of_role.append(name)
+    if has_unit:
+        if role not in UNITS_OF_ROLE:
+            raise InputError(f"Only these take something after a colon: {', '.join(UNITS_OF_ROLE)}.")
+        units = UNITS_OF_ROLE[role]
+        given.units[name] = units[match_name(word, units, "order" if role == "date" else "unit")]

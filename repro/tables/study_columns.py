@@ -8,12 +8,18 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from repro.errors import InputError, MissingRunsError
+from repro.tables.cells import base_amount, is_size_unit
 from repro.tables.columns import HADOOP_NAMES, match_name
-from repro.tables.default_features import MIN_FILLED, usual_features
-from repro.tables.meanings import column_with, columns_with, job_like_columns, may_be_setting, unit_of
-from repro.tables.quantities import base_amount, is_size_unit
+from repro.tables.meanings import (
+    column_with,
+    columns_with,
+    is_amount,
+    job_like_columns,
+    may_be_setting,
+    unit_of,
+)
 from repro.tables.roles import Role, header_of
-from repro.tables.values import is_amount, numbers
+from repro.tables.values import MIN_FILLED, numbers, usual_features
 
 CLUSTER_ROLES = (Role.NODES, Role.MACHINE, Role.CORES, Role.MEMORY)
 # A campaign's runs.csv has these besides its settings.
@@ -47,12 +53,7 @@ def total_cpu_columns(runs: pd.DataFrame) -> list[str]:
 
 
 def choose_target(runs: pd.DataFrame, typed: str, usual: Sequence[str]) -> str:
-    """Find the column that the user named, or else the first of the usual ones that most runs have.
-
-    Raises:
-        InputError: the user's column is not in the table, or does not hold numbers.
-        MissingRunsError: the user named none, and the table has none of the usual ones.
-    """
+    """Find the column that the user named, or else the first of the usual ones that most runs have."""
     if typed:
         name = match_name(typed, runs.columns)
         numbers(runs[name], "The target must be a number.")
@@ -67,11 +68,7 @@ def choose_target(runs: pd.DataFrame, typed: str, usual: Sequence[str]) -> str:
 
 
 def named_columns(runs: pd.DataFrame, typed: str | Sequence[str], target: str) -> list[str]:
-    """Find the table's spelling of the features in a list, or in a text such as "executors,partitions".
-
-    Raises:
-        InputError: a column is not in the table, is named twice, or is the target.
-    """
+    """Find the table's spelling of the features in a list, or in a text such as "executors,partitions"."""
     items = typed.split(",") if isinstance(typed, str) else typed
     names = [match_name(name.strip(), runs.columns) for name in items if name.strip()]
     if target in names or len(set(names)) < len(names):
@@ -152,14 +149,9 @@ def _is_filled(runs: pd.DataFrame, name: str) -> bool:
 
 
 def formula_names(names: Sequence[str], taken: Collection[str]) -> dict[str, str]:
-    """Give each column a name that can stand in a formula, so that no user's text is ever read as code.
+    """Give each column a name that is not `taken` and can stand in a formula, so no user's text is read as code.
 
-    Args:
-        names: the columns, such as "spark.executor.cores".
-        taken: names that are not free. An underscore is added to those.
-
-    Returns:
-        The columns by their new names, such as "spark_executor_cores".
+    The result has the columns by their new names, such as "spark.executor.cores" by "spark_executor_cores".
     """
     renamed: dict[str, str] = {}
     for name in names:

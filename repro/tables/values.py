@@ -1,4 +1,4 @@
-"""Take the rows and columns that a model needs out of a runs table, or say why they cannot be used."""
+"""Take the rows and the features that a model needs out of a runs table, or say why they cannot be used."""
 
 import warnings
 from collections.abc import Hashable, Sequence
@@ -6,32 +6,36 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from repro.errors import DataWarning, InputError, choices
-from repro.tables.columns import STATUSES
-from repro.tables.default_features import default_features, warn_if_jobs_are_pooled
+from repro.errors import AssumptionWarning, DataWarning, InputError, choices, option
+from repro.tables.columns import STATUSES, USUAL_FEATURES
 from repro.tables.meanings import (
+    column_with,
     columns_with,
     holds_mostly_numbers,
     is_amount,
+    is_profile,
     is_running_time,
     job_like_columns,
+    may_be_setting,
+    settled_roles,
 )
-from repro.tables.roles import Role
+from repro.tables.roles import Role, header_of, kind_of
+
+CLUSTER_AND_INPUT = (Role.SIZE, Role.NODES, Role.MACHINE)
+MIN_FILLED = 0.8  # A feature with more blanks would cost too many runs.
+MIN_RUNS_FOR_REMARK = 4  # In fewer runs, a real category may also have no value twice.
+# Arguments, addresses and sentences are no categories, and may hold a password.
+FREE_TEXT = r"\w=|://|(?:^|\s)--?[a-zA-Z]\S*\s|(?:\S+\s+){5}|.{60}"
+# A real setting never explains the target this well, as a share of it, since runs have noise.
+MAX_ROUNDING_ERROR = 0.02
+MIN_WHOLE_RESULT = 1000  # Smaller results, such as a speedup, have fractions.
+# Runs of one setting whose typical times differ by this factor are not the same job with noise.
+DIFFERENT_JOB_FACTOR = 1.5
+USER_STACK_LEVEL = 4
 
 
 def numbers(column: pd.Series, advice: str) -> np.ndarray:
-    """Convert a column to floats.
-
-    Args:
-        column: the column.
-        advice: the last sentence of the error, which tells the user what to do.
-
-    Returns:
-        The values, with NaN for a blank.
-
-    Raises:
-        InputError: if a value is neither blank nor a finite number.
-    """
+    """Convert a column to floats, with NaN for a blank. Any other value is an error that ends with the `advice`."""
     if column.dtype.kind in "mM":
         raise InputError(f"{column.name} holds dates or durations, not plain numbers. {advice}")
     values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
@@ -45,14 +49,7 @@ def numbers(column: pd.Series, advice: str) -> np.ndarray:
 
 
 def require_table(runs: object) -> None:
-    """Check that the user gave a table, and not, for example, the name of a file.
-
-    Args:
-        runs: what the user gave as the runs.
-
-    Raises:
-        InputError: if it is not a DataFrame.
-    """
+    """Check that the user gave a table, and not, for example, the name of a file."""
     if not isinstance(runs, pd.DataFrame):
         raise InputError(
             f"runs must be a table, not {type(runs).__name__}. Read a file with repro.read_runs."
@@ -60,15 +57,7 @@ def require_table(runs: object) -> None:
 
 
 def require_columns(table: pd.DataFrame, names: Sequence[str]) -> None:
-    """Check that a table has each of some columns exactly once.
-
-    Args:
-        table: the table.
-        names: the names of the columns.
-
-    Raises:
-        InputError: if a column is missing, or is there twice.
-    """
+    """Check that a table has each of some columns exactly once."""
     for name in names:
         if name not in table:
             raise InputError(f'The table has no column "{name}". {choices(name, table.columns)}')
@@ -79,23 +68,9 @@ def require_columns(table: pd.DataFrame, names: Sequence[str]) -> None:
 def feature_table(
     table: pd.DataFrame, features: Sequence[str], *, names: Sequence[object] = (), blanks: bool = False
 ) -> pd.DataFrame:
-    """Copy some columns of a table, and check their values.
+    """Copy some columns, and refuse values that are infinite, text among numbers, or blank unless `blanks` allows it.
 
-    A column of text or objects is converted to floats if it holds numbers. `pd.concat` can leave numbers
-    in such a column.
-
-    Args:
-        table: the table.
-        features: the columns to copy.
-        names: the columns that hold names, and so are never converted to numbers.
-        blanks: whether a value may be blank.
-
-    Returns:
-        A new table with those columns.
-
-    Raises:
-        InputError: if a column is missing, if a value is blank or infinite, or if a column of numbers also
-            holds some text.
+    Text or objects that hold numbers, as `pd.concat` can leave them, become floats. The columns in `names` never do.
     """
     require_columns(table, features)
     result = table[list(features)].copy()
@@ -123,17 +98,7 @@ def rows_by_job(table: pd.DataFrame, job: str | None) -> dict[Hashable, np.ndarr
 
 
 def statuses(runs: pd.DataFrame) -> pd.Series:
-    """Get the status of each run. A blank status, or a table without the column, means "succeeded".
-
-    Args:
-        runs: a runs table.
-
-    Returns:
-        One of `STATUSES` for each run.
-
-    Raises:
-        InputError: if a status is none of those.
-    """
+    """Get the status of each run. A blank status, or a table without the column, means "succeeded"."""
     column = runs.get("status", pd.Series("", index=runs.index))
     text = column.astype("string").fillna("").str.strip().str.lower()
     status = text.replace("", "succeeded").astype(object)
@@ -149,15 +114,7 @@ def has_failed(runs: pd.DataFrame) -> np.ndarray:
 
 
 def failed_settings(runs: pd.DataFrame, inputs: pd.DataFrame) -> pd.DataFrame:
-    """Take the settings of the runs that failed.
-
-    Args:
-        runs: a runs table.
-        inputs: the job's column and the features of its succeeded runs.
-
-    Returns:
-        The same columns, for each failed run that has a usable value in all of them.
-    """
+    """Take the columns of `inputs` from each failed run that has a usable value in all of them."""
     failed = runs.loc[has_failed(runs), list(inputs)].copy()
     for name in inputs:
         if is_amount(inputs[name]):
@@ -182,18 +139,7 @@ def refuse_clash(features: Sequence[str], added: Sequence[str]) -> None:
 
 
 def usable_runs(runs: pd.DataFrame, target: str) -> pd.DataFrame:
-    """Select the runs that a model can learn from. A `DataWarning` counts the others.
-
-    Args:
-        runs: a runs table.
-        target: the column to predict.
-
-    Returns:
-        The succeeded runs whose target is known.
-
-    Raises:
-        InputError: if there is no such run, or if the target is not numeric.
-    """
+    """Select the succeeded runs whose target is known. A `DataWarning` counts the others."""
     require_table(runs)
     require_columns(runs, [target])
     succeeded = runs[(statuses(runs) == "succeeded").to_numpy()]
@@ -216,19 +162,9 @@ def usable_runs(runs: pd.DataFrame, target: str) -> pd.DataFrame:
 def chosen_features(
     runs: pd.DataFrame, target: str, features: Sequence[str] | None, job: str | None
 ) -> list[str]:
-    """Decide which columns are the features. An `AssumptionWarning` says if several jobs are taken as one.
+    """Check the features that the user named, or choose the default ones. The `job` column is never one.
 
-    Args:
-        runs: a runs table.
-        target: the column to predict.
-        features: the name or names that the user gave, or None for the default features.
-        job: the column that tells jobs apart, if the user named one.
-
-    Returns:
-        The names of the features. The job's column is not one of them.
-
-    Raises:
-        InputError: if there is no feature, if one is named twice, or if one is the target.
+    An `AssumptionWarning` says if several jobs are taken as one.
     """
     if features is None:
         require_columns(runs, runs.columns)
@@ -253,3 +189,123 @@ def chosen_features(
 
 def _is_time(runs: pd.DataFrame, target: str) -> bool:
     return target == "cpu_s" or is_running_time(runs, target)
+
+
+def default_features(runs: pd.DataFrame, target: str) -> list[str]:
+    """List the usual features that vary or, in a table with no usual feature, the user's own settings that do."""
+    usual = usual_features(runs)
+    varying = [name for name in usual or may_be_setting(runs) if name != target and runs[name].nunique() > 1]
+    if not usual:
+        varying = [name for name in varying if not _is_remark(runs, name)]
+        computed = _computed_from_target(runs, target, varying)
+        varying = [name for name in varying if name not in computed]
+    if not varying:
+        raise InputError(
+            f"Found no feature that varies to predict {target} from. Name them with {option('features')}."
+        )
+    return varying
+
+
+def usual_features(runs: pd.DataFrame) -> list[str]:
+    """List the features that a table has by their standard names or roles. A table in its user's own terms has none."""
+    present = [name for name in USUAL_FEATURES if name in runs and runs[name].notna().any(axis=None)]
+    # `repro profile` records the usual features even if it varied only other settings.
+    if "ran_on" in runs and len(runs[present].drop_duplicates()) == 1:
+        return []
+    export = header_of(runs).export
+    if export.parameters:
+        present += list(runs.filter(regex=export.parameters))
+    if not present and not export.headers:
+        return []
+    wanted = list(CLUSTER_AND_INPUT)
+    nodes = column_with(runs, Role.NODES)
+    if not present and (nodes is None or runs[nodes].nunique() == 1):
+        wanted.append(Role.CORES)  # Many jobs under Slurm get more cores on one node.
+    for role in (*CLUSTER_AND_INPUT, Role.CORES, Role.MEMORY):
+        name = column_with(runs, role)
+        if name is None or name in present:
+            continue
+        if role.value in settled_roles(runs) or (role in wanted and runs[name].notna().mean() >= MIN_FILLED):
+            present.append(name)
+    return present
+
+
+def _is_remark(runs: pd.DataFrame, name: str) -> bool:
+    """Whether a column is free text, or is text that is sometimes blank or never repeats."""
+    column = runs[name]
+    if is_amount(column) or holds_mostly_numbers(column):
+        return False
+    if column.isna().any() or (column.is_unique and len(column) >= MIN_RUNS_FOR_REMARK):
+        return True
+    # A profile's settings may be flags, and a column such as `cpu` has long names.
+    is_category = is_profile(runs) or kind_of(name) in ("cores", "machine", "processor")
+    return not is_category and bool(column.astype(str).str.contains(FREE_TEXT).any())
+
+
+def _computed_from_target(runs: pd.DataFrame, target: str, names: list[str]) -> list[str]:
+    """The columns that are the target, or its inverse, times powers of the settings, as a speedup or a cost is."""
+    table = runs.filter([target, *names]).select_dtypes("number").astype(float)
+    table = table.loc[:, (table > 0).any()]
+    logs = np.log(table.where(table > 0)).dropna()
+    # Such a column seldom has a small whole number, or the same value twice.
+    suspects = [
+        name
+        for name in names
+        if name in logs
+        and not kind_of(name)
+        and ((table[name] % 1 > 0) | (table[name] > MIN_WHOLE_RESULT)).any()
+        and logs[name].nunique() > len(logs) / 2
+    ]
+    settings = logs.drop(columns=[target, *suspects], errors="ignore").assign(_constant=1.0).to_numpy()
+    if target not in logs or suspects == names or len(logs) < settings.shape[1] + 2:
+        return []
+    rest = logs - settings @ np.linalg.lstsq(settings, logs)[0]
+    most = min(MAX_ROUNDING_ERROR, rest[target].std() / 4)
+    return [
+        name for name in suspects if any((rest[name] + sign * rest[target]).std() < most for sign in (1, -1))
+    ]
+
+
+def warn_if_jobs_are_pooled(
+    runs: pd.DataFrame, target: str, features: Sequence[str], job: str | None
+) -> None:
+    """Give an `AssumptionWarning` if runs of several jobs are about to be fitted as one."""
+    job_columns = {job, *job_like_columns(runs)}
+    if "job" in runs and runs["job"].nunique() > 1 and {job, *features}.isdisjoint(job_like_columns(runs)):
+        message = f"These runs of {runs['job'].nunique()} different jobs are fitted as one."
+        warnings.warn(
+            f'{message} Select one, or pass job="job".', AssumptionWarning, stacklevel=USER_STACK_LEVEL
+        )
+    if (
+        not runs.columns.is_unique
+        or not {target, *features} <= set(runs)
+        or settled_roles(runs).get(Role.JOB.value) == []
+    ):
+        return
+    header = header_of(runs)
+    names = header.named("task") if job or "job" in runs else may_be_setting(runs) + header.named("text")
+    for name in names:
+        if name not in (target, *features, *job_columns) and _parts_jobs(runs, name, target, features):
+            warnings.warn(
+                f"Runs that differ in {name} are fitted as one job, but they may be several. If it names the job, "
+                f"give {option('columns', f'job={name}')}. If it is a setting, name it among the features.",
+                AssumptionWarning,
+                stacklevel=USER_STACK_LEVEL,
+            )
+
+
+def _parts_jobs(runs: pd.DataFrame, name: str, target: str, features: Sequence[str]) -> bool:
+    """Whether a column is text that may be the job: by its name, or unless its values take about equally long."""
+    column = runs[name]
+    if is_amount(column) or column.nunique() < 2:
+        return False
+    if kind_of(name) == "label" or (kind_of(name) == "task" and not column.is_unique):
+        return True
+    if column.is_unique or not is_amount(runs[target]):
+        return False
+    medians = runs.groupby([*features, name], observed=True)[target].median()
+    by_setting = medians[medians > 0].groupby(list(features), observed=True).agg(["min", "max", "count"])
+    shared = by_setting[by_setting["count"] > 1]
+    if shared.empty:  # Nothing compares them, so each that has several runs may be a job.
+        return bool(column.notna().all() and column.value_counts().min() > 1)
+    return bool(np.median(shared["max"] / shared["min"]) >= DIFFERENT_JOB_FACTOR)

@@ -15,13 +15,11 @@ from filelock import FileLock
 from repro import files
 from repro.errors import DataWarning, InputError, option
 from repro.tables.cells import escape_formula, evident_marks, is_ambiguous, number_readings
-from repro.tables.column_option import Columns
 from repro.tables.columns import RESULT_COLUMNS, folded
-from repro.tables.layout import PADDING
-from repro.tables.outcomes import outcome_of, with_status
+from repro.tables.interpreting import outcome_of, with_status
 from repro.tables.reading import TIME_COLUMNS, ParsedSheet
-from repro.tables.roles import header_of
-from repro.tables.sheets import BYTE_ORDER_MARK, Sheet, parse_sheet, read_bytes
+from repro.tables.roles import Columns, header_of
+from repro.tables.sheets import BYTE_ORDER_MARK, PADDING, Sheet, parse_sheet, read_bytes
 
 TIME_TOLERANCE_S = 0.01  # A spreadsheet may have rounded a stored time to two decimals.
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
@@ -37,14 +35,7 @@ class RunCounts(NamedTuple):
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    """Format a table as standard CSV, with no cell that a spreadsheet would run as a formula.
-
-    Args:
-        table: any table. Its index is not written.
-
-    Returns:
-        The text, with a header row.
-    """
+    """Format a table as standard CSV, with no cell that a spreadsheet would run as a formula."""
     rows = [table.columns, *table.itertuples(index=False)]
     return "".join((",".join(map(_format_cell, row)) or '""') + "\n" for row in rows)
 
@@ -52,24 +43,11 @@ def as_csv(table: pd.DataFrame) -> str:
 def add_runs(
     path: Path, runs: pd.DataFrame, decimal: str | None = None, encoding: str | None = None
 ) -> RunCounts:
-    """Add the runs that a file lacks, and complete its runs that are unfinished or have blanks.
+    """Add the runs that a CSV file lacks, and complete its runs that are unfinished or have blanks.
 
-    Every other cell keeps its bytes. The file changes completely or not at all, and only if it then reads
-    back right. If a finished run has another time in the file, that time is kept, with a `DataWarning`.
-    A run that is stored as succeeded takes a new status that says it was not.
-
-    Args:
-        path: a CSV file, which is created if it does not exist.
-        runs: a runs table with the columns `run_id` and `status`.
-        decimal: the file's decimal mark, "." or ",", if its numbers do not show it.
-        encoding: the file's encoding. By default it is detected, and a new file gets UTF-8.
-
-    Returns:
-        The number of runs added, and the number completed.
-
-    Raises:
-        InputError: if the file is not CSV or cannot be read, if its encoding lacks a letter of the new runs,
-            or if they would change how its old runs are read.
+    Every other cell keeps its bytes. The file changes completely or not at all, and only if it then reads back right.
+    If a finished run has another time in the file, that time is kept, with a `DataWarning`. A run that is stored as
+    succeeded takes a new status that says it was not. A new file is in UTF-8.
     """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -105,23 +83,11 @@ def stored_runs(
     to_be_written: Collection[str] = (),
     to_learn_from: bool = False,
 ) -> pd.DataFrame:
-    """Read the runs of a file that `add_runs` will add to.
+    """Read a file that `add_runs` will add to, and that need not exist. `run_id` and `status` always come first.
 
-    Args:
-        path: a CSV file. It may be empty, or not exist yet.
-        decimal: as for `read_runs`.
-        encoding: as for `read_runs`.
-        columns: as for `read_runs`.
-        verbatim: the columns whose text is wanted exactly as it is.
-        to_be_written: texts that will be added, such as a job's name. The file's encoding must hold them.
-        to_learn_from: whether to interpret it and report on that, as `read_runs` does. Otherwise only the status
-            is made from other columns, so that no question about a date or a size stops runs from being added.
-
-    Returns:
-        A runs table whose first columns are `run_id` and `status`, even if the file lacks them.
-
-    Raises:
-        InputError: if the file is not a CSV table of runs, or its encoding lacks a letter of those texts.
+    The `verbatim` columns keep their text, and the file's encoding must hold the texts `to_be_written`. Unless the
+    runs are `to_learn_from`, only their status is interpreted, so that no question about a date or a size stops runs
+    from being added.
     """
     sheet, data = _open_csv(path, encoding)
     _encode(" ".join(to_be_written), sheet, data)
@@ -177,11 +143,7 @@ def _format_cell(value: object, mark: str = ".", delimiter: str = ",", *, beside
 
 
 class _Editor:
-    """Adds columns, rows and values to a CSV file's text, and leaves every other character as it is.
-
-    Args:
-        table: the file as it was read. It is not changed.
-        names: the columns to write. Each gets a new one, unless the file has it in another spelling.
+    """Adds rows, values and the columns `names` to a CSV file's text, and leaves every other character as it is.
 
     Attributes:
         rows: the cells of the header and the runs as they are written, with their own spaces and quotation marks.
