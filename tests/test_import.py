@@ -362,7 +362,7 @@ def test_of_two_files_of_one_run_the_finished_one_is_kept(read):
 
 def test_many_files_give_the_same_table_in_parallel(read, monkeypatch):
     alone = read({f"app-{n}": b"".join(logs.spark_lines(f"app-{n}")) for n in range(30)})
-    monkeypatch.setattr("repro.collect.logs.sources.MIN_PARALLEL_BYTES", 0)
+    monkeypatch.setattr("repro.collect.logs.log_set.MIN_PARALLEL_BYTES", 0)
     pd.testing.assert_frame_equal(read({}), alone)
     assert len(alone) == 30
 

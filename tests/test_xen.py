@@ -12,8 +12,7 @@ import xen
 from xen import CPU_S_PER_S, CYCLES_PER_S, PASSWORD
 
 import repro
-from repro.collect.logs.xen_pool import Pool
-from repro.collect.logs.xen_watch import Watch
+from repro.collect.logs.xen import Pool, Watch
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux answers on 127.0.0.2")
 START = 1_800_000_002.0
@@ -111,14 +110,14 @@ def test_vms_are_chosen_by_name_and_a_missing_clock_is_asked_for(pool, record):
 
 
 def test_the_password_is_not_sent_in_the_clear_to_a_coordinator_elsewhere(pool, monkeypatch):
-    monkeypatch.setattr("repro.collect.logs.xen_pool.is_loopback", lambda address: address == "127.0.0.3")
+    monkeypatch.setattr("repro.collect.logs.xen.is_loopback", lambda address: address == "127.0.0.3")
     with pytest.raises(repro.InputError, match=r"to 127\.0\.0\.1 in the clear"):
         Pool(pool.member, "root", PASSWORD)
     assert pool.logins == 0
 
 
 def test_a_host_that_never_answers_times_out(monkeypatch):
-    monkeypatch.setattr("repro.collect.logs.xen_pool.TIMEOUT_S", 0.1)
+    monkeypatch.setattr("repro.collect.logs.xen.TIMEOUT_S", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(repro.ReproError, match="timed out"):
         Pool(f"http://127.0.0.1:{mute.getsockname()[1]}", "root", PASSWORD)
 

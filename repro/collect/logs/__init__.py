@@ -1,10 +1,10 @@
 """Read Hadoop and Spark logs, and sar and Xen recordings, as rows of the runs table.
 
-`importing.import_runs` is the entry point. It works in three steps:
+`importing` has the entry points, `import_runs` and `replay`. They work in three steps:
 
-1. `sources` lists the files and asks the history servers.
-2. `formats` unpacks each file, recognises its format, and calls the reader of that format.
-3. `log_set` combines the files that belong to one run, and `recording_join` adds the machines' CPU time.
+1. `formats` unpacks each file, recognises its format, and calls its reader. `servers` asks the history servers.
+2. `log_set` combines the files that belong to one run.
+3. `machine_cpu` adds the CPU time of the recorded machines.
 
-`records` has the types that pass between the steps. `xen_pool` and `xen_watch` record a live Xen pool.
+`records` has the types that pass between the steps. `xen` records a live Xen pool.
 """

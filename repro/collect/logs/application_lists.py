@@ -1,31 +1,42 @@
-"""Read the lists of applications that the Spark History Server and YARN's ResourceManager give as JSON."""
+"""Read the lists of applications that the Spark History Server and YARN's ResourceManager give as JSON.
 
-from collections.abc import Iterator
+One run has several ids: application_17_0001 in YARN's list, job_17_0001 in a MapReduce history, and
+application_17_0001_2 in the log of Spark's second attempt.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
-from repro.collect.logs.documents import parse_json
-from repro.collect.logs.records import ListedRun, LoggedRun, Unreadable, run_with_times
-from repro.collect.logs.spark_application import application_run_id
-from repro.collect.logs.streams import Stream
+from repro.collect.logs.records import Finding, ListedRun, LoggedRun, Unreadable, run_with_times
+from repro.collect.logs.streams import Stream, parse_json
 from repro.errors import InputError
 
 YARN_STATUSES = {"SUCCEEDED": "succeeded", "FAILED": "failed", "KILLED": "killed"}
 ENTRY_ERRORS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, OSError)
 
+YARN_ID = re.compile(r"(?:application|job)_(?P<number>\d+_\d+)(?:_(?P<attempt>\d{1,9}))?")
 
-class Entry(NamedTuple):
-    """One application of a list or, in Spark's, one attempt at it.
 
-    Attributes:
-        app_id: the application's id, or its place in the list if it has none.
-        attempt_id: the id of Spark's attempt. Only YARN's cluster mode has one.
-        content: the run, or why it cannot be read.
-    """
+def application_id(run_id: str) -> str | None:
+    """Return the id that a run has in YARN's list, or None if it did not run on YARN."""
+    match = YARN_ID.fullmatch(run_id)
+    return f"application_{match['number']}" if match else None
 
-    app_id: str
-    attempt_id: str | None
-    content: ListedRun | Unreadable
+
+def last_attempts(run_ids: Iterable[str]) -> dict[str, str]:
+    """Find the run that decided each YARN application's outcome, and return its id by the application's."""
+    attempts = []
+    for run_id in run_ids:
+        if match := YARN_ID.fullmatch(run_id):
+            attempts.append((int(match["attempt"] or 0), run_id, f"application_{match['number']}"))
+    return {app_id: run_id for _, run_id, app_id in sorted(attempts)}
+
+
+def application_run_id(app_id: object, attempt_id: object) -> str:
+    """Return the `run_id` of an application, which has that of its attempt too if YARN gave it one."""
+    return f"{app_id}_{attempt_id}" if attempt_id else str(app_id)
 
 
 def read_list(stream: Stream) -> list[ListedRun | Unreadable]:
@@ -36,23 +47,23 @@ def read_list(stream: Stream) -> list[ListedRun | Unreadable]:
     return [entry.content for entry in entries]
 
 
-def list_entries(reply: Any) -> list[Entry]:
+def list_entries(reply: Any) -> list[Finding]:
     """Read either server's reply, which may be a list or one application. A damaged entry spoils no other."""
-    entries: list[Entry] = []
+    findings = []
     for place, application in enumerate(_applications(reply), start=1):
-        has_id = isinstance(application, dict) and isinstance(application.get("id"), str)
-        app_id = application["id"] if has_id and application["id"] else f"application {place}"
+        app_id = f"application {place}"
         try:
-            if not has_id or not application["id"]:
+            if not isinstance(application["id"], str) or not application["id"]:
                 raise KeyError("id")
+            app_id = application["id"]
             if "attempts" in application:
-                entries += list(_spark_attempts(application))
+                findings += [Finding(app_id, attempt) for attempt in _spark_attempts(application)]
             else:
-                entries.append(Entry(app_id, None, ListedRun(_yarn_run(application), is_from_yarn=True)))
+                findings.append(Finding(app_id, ListedRun(_yarn_run(application), is_from_yarn=True)))
         except ENTRY_ERRORS as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else "a value is of the wrong kind"
-            entries.append(Entry(app_id, None, Unreadable(f"the entry of {app_id} is damaged: {cause}")))
-    return entries
+            findings.append(Finding(app_id, Unreadable(f"the entry of {app_id} is damaged: {cause}")))
+    return findings
 
 
 def _applications(reply: Any) -> list[Any]:
@@ -65,7 +76,7 @@ def _applications(reply: Any) -> list[Any]:
     return reply if isinstance(reply, list) else [reply]
 
 
-def _spark_attempts(application: dict[str, Any]) -> Iterator[Entry]:
+def _spark_attempts(application: dict[str, Any]) -> Iterator[ListedRun]:
     attempts = application["attempts"]
     if not attempts:
         raise KeyError("attempts")
@@ -89,7 +100,7 @@ def _spark_attempts(application: dict[str, Any]) -> Iterator[Entry]:
             row["status"] = "incomplete"
         if is_complete and int(attempt.get("duration") or 0) > 0:
             row["runtime_s"] = int(attempt["duration"]) / 1000
-        yield Entry(application["id"], attempt_id, ListedRun(run, is_from_yarn=False))
+        yield ListedRun(run, is_from_yarn=False, attempt_id=attempt_id)
 
 
 def _spark_time_ms(attempt: dict[str, Any], name: str) -> int | None:
@@ -103,11 +114,10 @@ def _spark_time_ms(attempt: dict[str, Any], name: str) -> int | None:
 
 
 def _yarn_run(application: dict[str, Any]) -> LoggedRun:
-    state = application.get("state")
-    if state in ("FAILED", "KILLED"):
-        status = YARN_STATUSES[state]
-    else:  # FINISHED says only that it ended by itself
-        status = YARN_STATUSES.get(application["finalStatus"], "incomplete")
+    state = application.get("state")  # FINISHED says only that it ended by itself
+    status = YARN_STATUSES.get(
+        state if state in ("FAILED", "KILLED") else application["finalStatus"], "incomplete"
+    )
     row = {"run_id": application["id"], "job": application.get("name"), "status": status}
     launch_ms = int(application.get("launchTime") or 0)
     submit_ms = int(application.get("startedTime") or 0)

@@ -18,27 +18,13 @@ ARM_IN_BOOT_LOG = re.compile(r"Booting Linux on physical CPU \w+ \[0x([0-9a-f]{2
 
 
 def short_name(name: str) -> str:
-    """Shorten a CPU's full name to its model.
-
-    Args:
-        name: the full name, such as "Intel(R) Xeon(R) CPU E5-2650 0 @ 2.00GHz".
-
-    Returns:
-        The model, such as "E5-2650". A version like "v4" is kept, because it names another chip.
-    """
+    """Shorten "Intel(R) Xeon(R) CPU E5-2650 0 @ 2.00GHz" to "E5-2650". A "v4" names another chip, and stays."""
     model_words = FILLER.sub(" ", name).split()
     return " ".join(model_words or name.split())
 
 
 def cpu_model(text: str) -> str | None:
-    """Find the model of a machine's CPU.
-
-    Args:
-        text: the content of /proc/cpuinfo, or a kernel's boot log. A line that is cut short is ignored.
-
-    Returns:
-        The short name of the last model that the text names, or None if it names none.
-    """
+    """Give the short name of the last model in /proc/cpuinfo or a boot log, if any. A line that is cut is ignored."""
     arm_codes = ARM_IN_CPUINFO.findall(text) + ARM_IN_BOOT_LOG.findall(text)
     if arm_codes:
         implementer, part = arm_codes[-1]

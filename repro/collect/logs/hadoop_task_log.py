@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from repro.advise.models.replay.task_log import EarlyReducers, StageTasks, TaskLog, most_at_once, running_at
-from repro.collect.logs.failure_kinds import failure_kind
-from repro.collect.logs.records import LoggedRun
+from repro.collect.logs.records import LoggedRun, failure_kind
 
 SIZING_SETTINGS = {"map": "mapreduce.input.fileinputformat.split.maxsize", "reduce": "mapreduce.job.reduces"}
 RAMP_UP_SHARE = 0.5  # of the containers, which YARN gives to reducers at most while maps wait

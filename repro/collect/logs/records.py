@@ -1,5 +1,6 @@
 """What the readers return: runs of jobs, and recordings of machines."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -7,6 +8,27 @@ from typing import Any, NamedTuple
 from repro.advise.models.replay.task_log import TaskLog
 
 NO_TASKS = "it has no task with a start and an end"
+
+# The kinds of failure. The first that matches counts.
+FAILURE_KINDS = {
+    "out of memory": r"OutOfMemory|out of memory|GC overhead|memory limits|\bOOM|exit (code|status):? 137|bad_alloc",
+    "a full disk": r"No space left|DiskError|quota",
+    "a result too large for the driver": r"maxResultSize",
+    "a shuffle that could not be fetched": r"FetchFailed|fetch.?fail",
+    "taken back by the cluster": r"decommission|preempt|spot |lost node|evict",
+    "a missing file": r"FileNotFound|does not exist|NoSuchKey",
+    "a refused access": r"AccessDenied|AccessControl|Permission denied",
+    "a timeout": r"timed out|timeout",
+    "a lost executor": r"ExecutorLost|executor.*(exited|lost)",
+    "cancelled": r"cancelled|killed by",
+    "an error in the program": r"Exception|Error",
+}
+MAX_FAILURE_CHARS = 5000  # the rest is a stack trace
+
+SIZE = re.compile(r"(?P<count>[0-9]{1,12})(?P<prefix>[kmgt])b?")
+BYTES_BY_PREFIX = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+DECIMAL = re.compile(r"[0-9]{1,19}(\.[0-9]*)?f?|\.[0-9]+")  # Java's floats may end in f
+BOOLEANS = {"true": 1, "false": 0}
 
 
 class Window(NamedTuple):
@@ -46,17 +68,18 @@ class LoggedRun:
     failure: str = ""
 
 
-@dataclass(frozen=True)
-class ListedRun:
+class ListedRun(NamedTuple):
     """A run as a server's list of applications describes it. Its own log says more.
 
     Attributes:
         run: the run.
         is_from_yarn: whether the list is YARN's, which knows how the application ended.
+        attempt_id: the id of Spark's attempt. Only YARN's cluster mode has one.
     """
 
     run: LoggedRun
     is_from_yarn: bool
+    attempt_id: str | None = None
 
 
 class MachineSample(NamedTuple):
@@ -117,17 +140,15 @@ class Unreadable:
     reason: str
 
 
+class Finding(NamedTuple):
+    """What a reader returned, or an `Unreadable`, and the name of the file or job that it came from."""
+
+    source: str
+    content: Any
+
+
 def run_with_times(row: dict[str, Any], start_ms: int | None, end_ms: int | None) -> LoggedRun:
-    """Make a run from a row, and add `started_at` and `runtime_s` where the times are known.
-
-    Args:
-        row: the other columns.
-        start_ms: the start, in milliseconds since the epoch. The logs write 0 or less for "never".
-        end_ms: the end, likewise.
-
-    Returns:
-        The run. It has a window if it has a runtime.
-    """
+    """Make a run with `started_at` and `runtime_s`. The times count from the epoch, and 0 or less is "never"."""
     run = LoggedRun(row)
     if start_ms is None or start_ms <= 0:
         return run
@@ -143,12 +164,23 @@ def run_with_times(row: dict[str, Any], start_ms: int | None, end_ms: int | None
 
 
 def utc(epoch_s: float) -> str:
-    """Format a time as the `started_at` column has it.
-
-    Args:
-        epoch_s: seconds since the epoch.
-
-    Returns:
-        The time in UTC, in whole seconds, such as "2023-11-14T22:13:20Z".
-    """
+    """Format seconds since the epoch as `started_at` has them, such as "2023-11-14T22:13:20Z"."""
     return datetime.fromtimestamp(epoch_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def failure_kind(text: str | None) -> str:
+    """Name the kind of failure that a message reports, in fixed words, as its own text may hold data or secrets."""
+    for kind, pattern in FAILURE_KINDS.items():
+        if re.search(pattern, (text or "")[:MAX_FAILURE_CHARS], re.IGNORECASE):
+            return kind
+    return "the log does not say why"
+
+
+def number(text: str, unit: int = 1) -> float | None:
+    """Read a property such as "12", "true" or "128m" as a number, or None. A size is given in units of `unit` bytes."""
+    text = text.strip().lower()
+    if size := SIZE.fullmatch(text):
+        return int(size["count"]) * BYTES_BY_PREFIX[size["prefix"]] / unit
+    if DECIMAL.fullmatch(text):
+        return float(text.removesuffix("f"))
+    return BOOLEANS.get(text)

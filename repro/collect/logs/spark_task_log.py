@@ -1,8 +1,8 @@
 """Make the `TaskLog` that a replay needs from a Spark application's event log."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +11,17 @@ import pandas as pd
 
 from repro.advise.models.replay.task_log import StageTasks, TaskLog, most_at_once, resampled
 from repro.collect.logs.records import NO_TASKS
-from repro.collect.logs.spark_environment import Environment
-from repro.collect.logs.spark_events import EventFile
-from repro.collect.logs.spark_lineage import StageShape
-from repro.collect.logs.spark_order import waits_for
-from repro.collect.logs.spark_stages import Stage, StageKey
-from repro.collect.logs.spark_task_times import FAILED, LOST, SUCCEEDED, StageTimes, TaskTimes
+from repro.collect.logs.spark_events import Environment, Stage, StageKey, StageShape
+from repro.collect.logs.spark_log import (
+    FAILED,
+    LOST,
+    SUCCEEDED,
+    EventFile,
+    JobEvent,
+    JobStart,
+    StageTimes,
+    TaskTimes,
+)
 from repro.errors import InputError
 
 DEFAULT_SHUFFLE_PARTITIONS = 200  # a stage has this many tasks on any cluster
@@ -29,20 +34,12 @@ ROUNDING = 1e-6  # a third of a GPU is written as 0.333333
 HANDOVER_MS = 500
 MIN_QUEUED_MS = 5000  # a task waits up to 3 s for an executor that has its data
 RAISE_CAPACITY = "Raise spark.scheduler.listenerbus.eventqueue.capacity"
+# A stage may begin in the millisecond in which another ends, and rounding must not part them.
+TIME_DECIMALS = 3
 
 
 def spark_task_log(log: EventFile, times: TaskTimes, start_ms: int, row: Mapping[str, Any]) -> TaskLog:
-    """Put together the stages, the tasks and the cluster of an application that succeeded.
-
-    Args:
-        log: all its files as one.
-        times: their tasks.
-        start_ms: its start, in milliseconds since the epoch.
-        row: its row of the runs table.
-
-    Raises:
-        InputError: the log has no tasks, or has lost most of them. The message is a clause.
-    """
+    """Put together the stages, tasks and cluster of an application that succeeded. An `InputError` says why not."""
     environment = log.environment or Environment()
     keys = [key for key, stage in times.stages.items() if stage.launch_ms]
     if not keys:
@@ -74,7 +71,7 @@ def spark_task_log(log: EventFile, times: TaskTimes, start_ms: int, row: Mapping
             follows_cluster=_follows_cluster(facts, times.stages[key], cores, executors, environment),
         )
     stages = dict(sorted(stages.items(), key=lambda item: item[1].submitted_s))
-    for key, needs in zip(list(stages), waits_for(stages, times, log.job_events), strict=True):
+    for key, needs in zip(list(stages), _waits_for(stages, times, log.job_events), strict=True):
         stages[key] = replace(stages[key], waits_for=needs)
     cached_bytes = _mark_cache_readers(stages, log)
 
@@ -328,3 +325,61 @@ def _cache_fill(cached_bytes: int, times: TaskTimes, executors: int) -> float:
     sizes = sizes or list(times.storage_bytes.values())
     memory_bytes = executors * float(np.median(sizes)) if sizes else 0
     return cached_bytes / memory_bytes if memory_bytes > 0 else 0
+
+
+def _waits_for(
+    stages: Mapping[StageKey, StageTasks], times: TaskTimes, events: Sequence[JobEvent]
+) -> list[tuple[int, ...]]:
+    """List for each stage the positions of the earlier ones that it waited for. They are in the order of submission.
+
+    A stage needs its parents. The first stages of a job also wait for the earlier jobs of the thread that began it. A
+    log names no threads, so those are inferred from what had ended, what was still running, and the jobs' groups and
+    pools.
+    """
+    keys = list(stages)
+    submitted_s = np.round([stage.submitted_s for stage in stages.values()], TIME_DECIMALS)
+    ends_s = np.round([stage.finish_s.max() for stage in stages.values()], TIME_DECIMALS)
+    job_of_stage = {
+        id: event for event in reversed(events) if isinstance(event, JobStart) for id in event.stage_ids
+    }
+    jobs = [job_of_stage[key.id].job_id if key.id in job_of_stage else key for key in keys]
+    threads = [job_of_stage[key.id].thread if key.id in job_of_stage else None for key in keys]
+
+    needs: list[set[int]] = []
+    running: set[int] = set()
+    unclaimed: set[int] = set()  # the ended stages that no other ended stage waited for
+    ended_by_id: dict[int, list[int]] = defaultdict(list)
+    ended_by_rdd: dict[int | None, list[int]] = defaultdict(list)
+    ended_by_job: dict[Hashable, list[int]] = defaultdict(list)
+    last = None
+    for position, key in enumerate(keys):
+        for ended in sorted(
+            (each for each in running if ends_s[each] <= submitted_s[position]), key=lambda each: ends_s[each]
+        ):
+            running.remove(ended)
+            unclaimed = (unclaimed - needs[ended]) | {ended}
+            ended_by_id[keys[ended].id].append(ended)
+            ended_by_rdd[times.stages[keys[ended]].result_rdd].append(ended)
+            ended_by_job[jobs[ended]].append(ended)
+            last = ended
+
+        stage = times.stages[key]
+        parents = {each for id in [key.id, *(stage.parent_ids or [])] for each in ended_by_id[id]}
+        parents |= {each for id in stage.input_rdds for each in ended_by_rdd[id]}
+        own_job = ended_by_job[jobs[position]]
+        if own_job:  # A retry waits for whatever failed, and a log from before Spark 1.4 names no parents.
+            is_known = stage.parent_ids and not key.attempt and not parents.isdisjoint(own_job)
+            earlier = set() if is_known else set(own_job)
+        elif last is None:
+            earlier = set()
+        elif threads[position] is not None and threads[position] == threads[last]:
+            earlier = {each for each in unclaimed if threads[each] == threads[last]}
+        elif any(
+            jobs[each] != jobs[position] for each in running
+        ):  # another thread goes on, so only one has moved
+            earlier = set(ended_by_job[jobs[last]])
+        else:
+            earlier = set(unclaimed)
+        needs.append(parents | earlier)
+        running.add(position)
+    return [tuple(sorted(each)) for each in needs]

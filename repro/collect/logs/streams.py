@@ -1,9 +1,24 @@
-"""The stream from which every reader takes a file's content, and the limits that keep its memory small."""
+"""The stream from which every reader takes a file's content: decompressed, and within limits that keep memory small.
 
+A codec takes a stream and yields its decompressed chunks. It raises EOFError if the stream is cut short.
+"""
+
+import bz2
+import gzip
 import io
-from collections.abc import Iterator
+import json
+import lzma
+import struct
+import zlib
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+import cramjam
+import xxhash
+import zstandard
+from defusedxml import DefusedXmlException, ElementTree
 
 from repro.errors import InputError
 
@@ -13,13 +28,32 @@ HEAD_BYTES = 4096  # enough to recognise any format
 
 MAX_LINE_BYTES = 128 * MIB  # a line is held in memory
 MAX_DOCUMENT_BYTES = 256 * MIB  # so is an XML or JSON document
-MAX_BLANK_LINES = (
-    10_000  # in a row; a small compressed file can hold so many that skipping them takes minutes
-)
+MAX_BLANK_LINES = 10_000  # in a row; skipping all that a small compressed file can hold takes minutes
 
 # The limit on a file's unpacked size stops a decompression bomb.
 MAX_EXPANSION = 500  # times the packed size
 ALWAYS_ALLOWED_BYTES = 100_000_000  # however small the packed file is
+
+MAX_BLOCK_BYTES = 64 * MIB  # a block is held in memory
+ZSTD_INPUT_BYTES = 1024  # decompressed at a time; so little input cannot unpack to very much
+
+# The layout of lz4-java's LZ4BlockOutputStream.
+LZ4_MAGIC = b"LZ4Block"
+LZ4_HEADER = struct.Struct("<8sBIII")  # magic, method and level, packed size, unpacked size, checksum
+LZ4_METHOD_MASK = 0xF0
+LZ4_METHOD_COMPRESSED = 0x20  # otherwise the block is stored as it is
+LZ4_CHECKSUM_SEED = 0x9747B28C
+LZ4_CHECKSUM_MASK = 0x0FFFFFFF
+
+# The layout of snappy-java's SnappyOutputStream.
+SNAPPY_MAGIC = b"\x82SNAPPY\0"
+SNAPPY_HEADER_BYTES = 16  # the magic and two version numbers
+SNAPPY_LENGTH_BYTES = 4  # before each block
+
+# What the libraries raise for damaged data. gzip and bz2 raise OSError.
+CODEC_ERRORS = (OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError, cramjam.DecompressionError)
+
+HAS_ENTITIES = "it declares XML entities, which are refused"
 
 
 class UnpackLimit:
@@ -42,12 +76,9 @@ class UnpackLimit:
 
 
 class Stream(io.BufferedReader):
-    """A binary file whose content comes from an iterator.
+    """A binary file whose content comes in chunks. If they raise EOFError, it ends there and `is_truncated`.
 
-    Args:
-        name: the file's path, which becomes `name`. For a file in an archive it is "archive/member".
-        chunks: the content. If the iterator raises EOFError, the stream ends there and `is_truncated`.
-        limit: counts the bytes, if they are being unpacked.
+    Its `name` is the file's path, or "archive/member". A `limit` counts the bytes, if they are being unpacked.
     """
 
     def __init__(self, name: str, chunks: Iterator[bytes], limit: UnpackLimit | None = None) -> None:
@@ -87,8 +118,7 @@ class Stream(io.BufferedReader):
 def read_chunks(file: Any) -> Iterator[bytes]:
     """Yield the content of a binary file in chunks."""
     # In a truncated compressed file, `read1` returns the data before the cut, which `read` would lose.
-    read = getattr(file, "read1", file.read)
-    return iter(partial(read, CHUNK_BYTES), b"")
+    return iter(partial(file.read1, CHUNK_BYTES), b"")
 
 
 class _ChunkReader(io.RawIOBase):
@@ -109,7 +139,10 @@ class _ChunkReader(io.RawIOBase):
         min_bytes = min(HEAD_BYTES, len(buffer))
         filled = 0
         while filled < min_bytes:
-            if not self._unread and not self._take_next_chunk():
+            try:
+                self._unread = self._unread or memoryview(next(self._chunks))
+            except (StopIteration, EOFError) as end:
+                self.is_truncated |= isinstance(end, EOFError)
                 break
             count = min(len(self._unread), len(buffer) - filled)
             buffer[filled : filled + count] = self._unread[:count]
@@ -119,13 +152,93 @@ class _ChunkReader(io.RawIOBase):
             self._limit.count(filled)
         return filled
 
-    def _take_next_chunk(self) -> bool:
-        """Return False if there is none."""
-        try:
-            self._unread = memoryview(next(self._chunks))
-        except StopIteration:
-            return False
-        except EOFError:
-            self.is_truncated = True
-            return False
-        return True
+
+def parse_xml(data: bytes) -> Element:
+    """Return the root element. Raise `InputError` if the XML is damaged or declares entities."""
+    try:
+        return ElementTree.fromstring(data)
+    except DefusedXmlException:
+        raise InputError(HAS_ENTITIES) from None
+    except ParseError as error:
+        raise InputError(f"its XML is damaged or cut short ({error})") from None
+
+
+def parse_json(data: bytes) -> Any:
+    """Return the document's value. Raise `InputError` if the JSON is damaged."""
+    try:
+        return json.loads(data)
+    except ValueError as error:
+        raise InputError(f"its JSON is damaged or cut short ({error})") from None
+
+
+def decompressed(stream: Stream) -> Iterator[bytes] | None:
+    """Give the decompressed chunks of a stream, or None if it is not compressed."""
+    for magic, codec in CODEC_BY_MAGIC.items():
+        if stream.head().startswith(magic):
+            return codec(stream)
+    return None
+
+
+def _decompress_zstd(stream: Stream) -> Iterator[bytes]:
+    """Spark writes many frames. The library's own reader would not report that the last one is cut short."""
+    decompressor = zstandard.ZstdDecompressor()
+    frame = None
+    for data in iter(partial(stream.read, ZSTD_INPUT_BYTES), b""):
+        while data:
+            if frame is None:
+                frame = decompressor.decompressobj()
+            yield frame.decompress(data)
+            if not frame.eof:
+                break
+            data = frame.unused_data
+            frame = None
+    if frame is not None:
+        raise EOFError
+
+
+def _decompress_lz4(stream: Stream) -> Iterator[bytes]:
+    """Read the blocks of lz4-java, which Spark uses. They differ from the frames of the lz4 program."""
+    while stream.peek(1):
+        header = _read_exactly(stream, LZ4_HEADER.size)
+        magic, method, packed_bytes, unpacked_bytes, checksum = LZ4_HEADER.unpack(header)
+        if magic != LZ4_MAGIC or unpacked_bytes > MAX_BLOCK_BYTES:
+            raise InputError("it is damaged: an lz4 block has a wrong header")
+        data = _read_exactly(stream, packed_bytes)
+        if method & LZ4_METHOD_MASK == LZ4_METHOD_COMPRESSED:
+            data = bytes(cramjam.lz4.decompress_block(data, output_len=unpacked_bytes))
+        # The empty block that ends the stream has no checksum.
+        if unpacked_bytes and xxhash.xxh32_intdigest(data, LZ4_CHECKSUM_SEED) & LZ4_CHECKSUM_MASK != checksum:
+            raise InputError("it is damaged: an lz4 block does not match its checksum")
+        yield data
+
+
+def _decompress_snappy(stream: Stream) -> Iterator[bytes]:
+    """Read the blocks of snappy-java. Its header may come again between two blocks."""
+    while stream.peek(1):
+        length = _read_exactly(stream, SNAPPY_LENGTH_BYTES)
+        if SNAPPY_MAGIC.startswith(length):
+            _read_exactly(stream, SNAPPY_HEADER_BYTES - SNAPPY_LENGTH_BYTES)
+            continue
+        data = _read_exactly(stream, int.from_bytes(length))
+        if cramjam.snappy.decompress_raw_len(data) > MAX_BLOCK_BYTES:
+            raise InputError("it is damaged: a snappy block is too large")
+        yield bytes(cramjam.snappy.decompress_raw(data))
+
+
+def _read_exactly(stream: Stream, count: int) -> bytes:
+    if count > MAX_BLOCK_BYTES:
+        raise InputError(f"it is damaged: a block claims {count:,} bytes")
+    data = stream.read(count)
+    if len(data) < count:
+        raise EOFError
+    return data
+
+
+CODEC_BY_MAGIC: dict[bytes, Callable[[Stream], Iterator[bytes]]] = {
+    b"\x1f\x8b": lambda stream: read_chunks(gzip.GzipFile(fileobj=stream)),
+    b"BZh": lambda stream: read_chunks(bz2.BZ2File(stream)),
+    b"\xfd7zXZ": lambda stream: read_chunks(lzma.LZMAFile(stream)),  # noqa: SIM115
+    b"\x28\xb5\x2f\xfd": _decompress_zstd,
+    LZ4_MAGIC: _decompress_lz4,
+    SNAPPY_MAGIC: _decompress_snappy,
+}
