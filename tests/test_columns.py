@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import re
 import sys
 
 import openpyxl
@@ -9,7 +10,6 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.tables.roles import Role, feature_role
 
 PLAIN = "nodes,runtime_s\n2,620\n4,330\n6,231\n8,180\n12,128\n16,101\n"
 
@@ -296,13 +296,16 @@ def test_a_run_that_happens_to_be_a_sum_or_a_mean_is_kept(read, text):
 @pytest.mark.parametrize(
     ("role", "names"),
     [
-        (Role.NODES, ["datanodes", "NumberOfWorkers", "AllocNodes", "NNodes", "cluster size"]),
-        (Role.SIZE, ["input_gb", "dataSizeGB", "Size (GiB)", "rows"]),
-        (Role.OTHER, ["allocatedMB", "data_skew", "sort_mb", "DPUSeconds", "max_vms", "node_hours", "cpu_s"]),
+        ("nodes", ["datanodes", "NumberOfWorkers", "AllocNodes", "NNodes", "cluster size"]),
+        ("size", ["input_gb", "dataSizeGB", "Size (GiB)", "rows"]),
+        (None, ["allocatedMB", "data_skew", "sort_mb", "DPUSeconds", "max_vms", "node_hours", "cpu_s"]),
     ],
 )
-def test_a_name_gives_one_role(role, names):
-    assert {feature_role(name) for name in names} == {role}
+def test_a_name_gives_one_role(cli, tmp_path, role, names):
+    for name in names:
+        (tmp_path / "runs.csv").write_text(f"{name},runtime_s\n2,9\n4,5\n")
+        said = cli("predict runs.csv --model constant --at missing=1").err
+        assert re.findall(r"Columns of runs.csv: (\w+)=", said) == ([role] if role else []), name
 
 
 # Every run had one size and one cluster, so only the roles can tell what others would take.

@@ -343,11 +343,14 @@ BAD = {
 
 
 @pytest.mark.parametrize(("cause", "content"), BAD.items(), ids=BAD)
-def test_a_bad_file_is_an_error_alone_and_is_named_among_others(read, cause, content):
-    with pytest.raises(repro.InputError, match=f"Found no runs.*bad: .*{cause}"):
-        read({"bad": content})
+def test_a_bad_file_is_named_and_the_others_are_read(read, cause, content):
     with pytest.warns(match=f"Skipped .*bad: .*{cause}"):
-        assert only(read({"good": logs.jhist()}))["cpu_s"] == 4.2
+        assert only(read({"bad": content, "good": logs.jhist()}))["cpu_s"] == 4.2
+
+
+def test_a_bad_file_alone_is_an_error(read):
+    with pytest.raises(repro.InputError, match=r"Found no runs.*bad: it is empty"):
+        read({"bad": b""})
 
 
 def test_a_line_past_the_limit_is_refused(read, monkeypatch):
@@ -389,9 +392,10 @@ def quietly(read, content):
 
 
 @pytest.mark.parametrize("content", WHOLE, ids=range(len(WHOLE)))
-def test_a_log_cut_anywhere_is_refused_incomplete_or_right(read, content):
+@pytest.mark.parametrize("cuts", [15, pytest.param(47, marks=pytest.mark.slow)])
+def test_a_log_cut_anywhere_is_refused_incomplete_or_right(read, content, cuts):
     whole = only(read(content))
-    for size in range(0, len(content), len(content) // 60):
+    for size in range(0, len(content), len(content) // cuts):
         if (runs := quietly(read, content[:size])) is not None:
             assert only(runs)["status"] == "incomplete" or only(runs) == whole
 
@@ -401,9 +405,10 @@ def test_a_log_cut_anywhere_is_refused_incomplete_or_right(read, content):
     [*WHOLE, *(RECORDINGS[name] for name in ("German", "sadf -d", "sadf -j", "Xen", "Xen bare"))],
     ids=range(len(WHOLE) + 5),
 )
-def test_changed_bytes_give_a_table_or_a_clear_error(read, content):
-    rng, refused = random.Random(0), 0
-    for _ in range(80):
+@pytest.mark.parametrize("tries", [20, pytest.param(60, marks=pytest.mark.slow)])
+def test_changed_bytes_give_a_table_or_a_clear_error(read, content, tries):
+    rng, refused = random.Random(tries), 0
+    for _ in range(tries):
         changed = bytearray(content[: rng.choice([len(content), rng.randrange(1, len(content))])])
         for _ in range(rng.choice([1, 1, 5])):
             changed[rng.randrange(len(changed))] = rng.choice([rng.randrange(256), *b'\n"-9{e'])

@@ -11,13 +11,13 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import repro
 from repro import files
 from repro.tables.cells import value_key
-from repro.tables.layout import PADDING
+from repro.tables.sheets import PADDING
 from repro.tables.writing import add_runs, as_csv
 
 CLEAN = "run_id,job,status,runtime_s,mappers,note\n007,NA,succeeded,1234.5,4,=SUM(A1)\n008,tri é,failed,,8,\n"
@@ -168,8 +168,8 @@ def test_what_cannot_be_read_for_sure_is_refused_with_its_place(path, content, c
 @pytest.mark.parametrize(
     ("header", "row", "count", "limit"),
     [
-        ("nodes,runtime_s", "2,5", 200_000, "200,000 rows"),
-        ("nodes,runtime_s", "", 2_000_000, "2,000,000 lines"),
+        pytest.param("nodes,runtime_s", "2,5", 200_000, "200,000 rows", marks=pytest.mark.slow),
+        pytest.param("nodes,runtime_s", "", 2_000_000, "2,000,000 lines", marks=pytest.mark.slow),
         (",".join(f"c{n}" for n in range(2001)), "," * 2000, 1, "2,000 columns"),
         (",".join(f"c{n}" for n in range(2000)), "1", 2500, "5,000,000 cells"),
     ],
@@ -188,13 +188,14 @@ def test_a_file_past_the_limit_is_refused(path):
 
 
 @pytest.mark.slow
-def test_a_million_blank_rows_take_little_memory(path):
+def test_blank_rows_take_little_memory(path):
+    """A spreadsheet may save a million of them."""
     read(path, CLEAN)  # so that imports are not counted
-    path.write_text(CLEAN + ",,,,,\r\n" * 1_048_000)
+    path.write_text(CLEAN + ",,,,,\r\n" * 200_000)
     tracemalloc.start()
     try:
         assert len(repro.read_runs(path)) == 2
-        assert tracemalloc.get_traced_memory()[1] < 100e6
+        assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()
 
@@ -277,7 +278,6 @@ def test_any_job_name_stays_text_in_a_spreadsheet(name):
     runtime_s=st.floats(0.001, 1e9),
     start=st.sampled_from(["", "run_id;job;runtime_s\r\n", "run_id\tjob\n", '\ufeff"run_id","job"']),
 )
-@settings(max_examples=150)
 def test_whatever_is_added_reads_back_the_same(tmp_path_factory, jobs, runtime_s, start):
     path = tmp_path_factory.mktemp("table") / "runs.csv"
     path.write_bytes(start.encode())

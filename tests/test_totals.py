@@ -3,9 +3,9 @@
 import pandas as pd
 import pytest
 
-from repro.collect.jobs.trace_recorder import SAMPLE_COLUMNS
 from repro.traces import cycles_until, totals, with_cycles
 
+SAMPLE_COLUMNS = ["run_id", "machine", "t_s", "cpu_s", "probe_us", "read_bytes", "write_bytes", "rss_bytes"]
 MACHINES = {
     "a": {"clock_hz": 3e9, "reference_probe_us": 400},
     "b": {"clock_hz": 2e9, "reference_probe_us": 600},

@@ -116,6 +116,13 @@ def test_the_password_is_not_sent_in_the_clear_to_a_coordinator_elsewhere(pool, 
     assert pool.logins == 0
 
 
+def test_the_token_goes_through_no_proxy(record, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{closed.getsockname()[1]}")
+    monkeypatch.setenv("no_proxy", "")
+    assert record(10) == whole(10)
+
+
 def test_a_host_that_never_answers_times_out(monkeypatch):
     monkeypatch.setattr("repro.collect.logs.xen.TIMEOUT_S", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(repro.ReproError, match="timed out"):
@@ -132,6 +139,7 @@ def test_the_command_verifies_tls_and_keeps_the_secrets(cli, tmp_path, monkeypat
         return cli(f"profile --grid s=1 --repeats 1 {flags}", "--", "sh", "-c", "env >seen; sleep {s}")
 
     with contextlib.closing(xen.Pool(tls=tls)) as pool:
+        pool.early_s = 5
         assert "is not trusted" in profile(f"--xen {pool.member}").error
         assert "refused the password" in profile(f"--xen {pool.member} --xen-insecure", "wrong").error
         assert "hunter" not in profile(f"--xen {pool.member.replace('//', '//root:hunter2@')}").error

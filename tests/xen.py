@@ -19,6 +19,7 @@ class Pool:
     def __init__(self, now=time.time, tls=None):
         self.now, self.tokens, self.logins, self.starts = now, set(), 0, []
         self.busy = lambda vm, t: (vm + 1) / 100  # of its first vCPU, in the five seconds up to t
+        self.early_s = 0  # by which it reports its rows, so that a test in real time need not wait
         self.place = {vm: vm % 5 for vm in range(20)}
         self.down, self.ahead_s, self.speed = set(), [0] * 5, [f"{ghz * 1000:.3f}" for ghz in GHZ]
         self.servers, port = [], 0
@@ -85,7 +86,7 @@ class Pool:
         names = random.Random(start).sample(sorted(columns), len(columns))
         rows = (
             f"<row><t>{t}</t>{''.join(f'<v>{columns[name](t)}</v>' for name in names)}</row>"
-            for t in range(int(now // step * step), start - 1, -step)
+            for t in range(int((now + self.early_s) // step * step), start - 1, -step)
         )
         legend = "".join(f"<entry>AVERAGE:{name}</entry>" for name in names)
         return f"<xport><meta><step>{step}</step><legend>{legend}</legend></meta><data>{''.join(rows)}</data></xport>"

@@ -21,7 +21,7 @@ from repro.collect.logs.spark_application import spark_run
 from repro.collect.logs.spark_log import DATABRICKS_FILE, SPARK_FILE, EventFile, log_name
 from repro.collect.logs.web import is_url
 from repro.errors import InputError
-from repro.tables.columns import EXACT_INTEGER_LIMIT
+from repro.tables.columns import COUNT_COLUMNS, EXACT_INTEGER_LIMIT, RESULT_COLUMNS
 
 MIN_PARALLEL_BYTES = 50_000_000  # less than this is read before other processes would have started
 UP_TO_JOB_ID = re.compile(r".*?job_\d+_\d+")  # what the names of a history and its _conf.xml share
@@ -31,19 +31,7 @@ NO_SAMPLES = "it has no sample of CPU use over all CPUs. Record with `sar -u`"
 TOTALS = ("cpu_s", "input_bytes", "spark_bytes_read", "spark_records_read")
 
 # The table always has these columns. It has any other only if some run has a value for it.
-USUAL_COLUMNS = [
-    "run_id",
-    "job",
-    "status",
-    "started_at",
-    "runtime_s",
-    "cpu_s",
-    "cpu_cycles",
-    "input_bytes",
-    "mappers",
-    "reducers",
-    "nodes",
-]
+USUAL_COLUMNS = ["run_id", "job", "status", "started_at", *RESULT_COLUMNS, *COUNT_COLUMNS]
 TEXT_COLUMNS = ["run_id", "job", "status", "started_at", "instance_type", "estimated"]
 
 
