@@ -108,7 +108,7 @@ def test_each_log_replays_to_its_own_time_and_shows_its_cached_data(runs, folder
             fills[job] = fitted.log.cache_fill
     assert set(fills) == set(runs.index[runs["status"] == "succeeded"])
     caching = {job for job, fill in fills.items() if fill}
-    assert caching == {"repeated_scans", "rdd_scans", "cached_generated_rows"}
+    assert caching == {"rdd_scans"}  # a cached DataFrame may use the disk, so it is never computed again
 
 
 DYNAMIC_JOB = """
