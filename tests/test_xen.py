@@ -12,8 +12,7 @@ import xen
 from xen import CPU_S_PER_S, CYCLES_PER_S, PASSWORD
 
 import repro
-from repro.collect.logs.xen_pool import Pool
-from repro.collect.logs.xen_watch import Watch
+from repro.collect.logs.xen import Pool, Watch
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux answers on 127.0.0.2")
 START = 1_800_000_002.0
@@ -111,14 +110,21 @@ def test_vms_are_chosen_by_name_and_a_missing_clock_is_asked_for(pool, record):
 
 
 def test_the_password_is_not_sent_in_the_clear_to_a_coordinator_elsewhere(pool, monkeypatch):
-    monkeypatch.setattr("repro.collect.logs.xen_pool.is_loopback", lambda address: address == "127.0.0.3")
+    monkeypatch.setattr("repro.collect.logs.xen.is_loopback", lambda address: address == "127.0.0.3")
     with pytest.raises(repro.InputError, match=r"to 127\.0\.0\.1 in the clear"):
         Pool(pool.member, "root", PASSWORD)
     assert pool.logins == 0
 
 
+def test_the_token_goes_through_no_proxy(record, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{closed.getsockname()[1]}")
+    monkeypatch.setenv("no_proxy", "")
+    assert record(10) == whole(10)
+
+
 def test_a_host_that_never_answers_times_out(monkeypatch):
-    monkeypatch.setattr("repro.collect.logs.xen_pool.TIMEOUT_S", 0.1)
+    monkeypatch.setattr("repro.collect.logs.xen.TIMEOUT_S", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(repro.ReproError, match="timed out"):
         Pool(f"http://127.0.0.1:{mute.getsockname()[1]}", "root", PASSWORD)
 
@@ -133,6 +139,7 @@ def test_the_command_verifies_tls_and_keeps_the_secrets(cli, tmp_path, monkeypat
         return cli(f"profile --grid s=1 --repeats 1 {flags}", "--", "sh", "-c", "env >seen; sleep {s}")
 
     with contextlib.closing(xen.Pool(tls=tls)) as pool:
+        pool.early_s = 5
         assert "is not trusted" in profile(f"--xen {pool.member}").error
         assert "refused the password" in profile(f"--xen {pool.member} --xen-insecure", "wrong").error
         assert "hunter" not in profile(f"--xen {pool.member.replace('//', '//root:hunter2@')}").error
