@@ -3,7 +3,7 @@ from itertools import groupby
 
 import pytest
 
-from repro.collect.jobs.benchmarks.generators import GENERATORS, generate_input
+from repro.collect.jobs.benchmarks.workloads import GENERATORS, generate_input
 
 
 def generated(job, size=300_000, seed=0):

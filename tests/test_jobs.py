@@ -15,12 +15,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from repro.collect.jobs.benchmarks.benchmark_inputs import BenchmarkInputs
-from repro.collect.jobs.benchmarks.benchmark_jobs import benchmark_settings, task_count_error
+from repro.collect.jobs.benchmarks.workloads import BenchmarkInputs, benchmark_settings, task_count_error
 from repro.collect.jobs.benchmarks.build import java
 from repro.collect.jobs.engines.warm_hadoop import WarmHadoopEngine
 from repro.collect.jobs.job import Job
-from repro.collect.protocols.setting import CPU_CLASSES, Setting
+from repro.collect.protocols.campaign_plan import CPU_CLASSES, Setting
 from repro.errors import ReproError
 
 hadoop = pytest.mark.hadoop

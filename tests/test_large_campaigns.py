@@ -11,13 +11,11 @@ import pytest
 from checkout import Checkout
 
 import repro
-from repro.collect.jobs import host
-from repro.collect.jobs.campaigns import measure_plan
+from repro.collect.jobs.campaigns import hardware, measure_plan
 from repro.collect.jobs.hadoop.loopback_cluster import LoopbackCluster
-from repro.collect.jobs.neighbours import beside
-from repro.collect.protocols import yarn_large_protocol
-from repro.collect.protocols.campaign_plan import Plan, Run
-from repro.collect.protocols.setting import NEIGHBOURS, ClusterSetting, NeighbourSetting
+from repro.collect.jobs.processes import beside
+from repro.collect.protocols import cpu_protocol
+from repro.collect.protocols.campaign_plan import NEIGHBOURS, ClusterSetting, NeighbourSetting, Plan, Run
 from repro.traces import read_traces
 
 pytestmark = pytest.mark.hadoop
@@ -32,14 +30,14 @@ def workers():
 
 def test_one_command_adds_this_machines_cpu_to_the_shipped_ones(tmp_path):
     checkout = Checkout(tmp_path)
-    with (tmp_path / "repro/collect/protocols/cpus_protocol.py").open("a") as protocol:
-        protocol.write('PROTOCOLS["full"] = PROTOCOLS["tiny"]\n')
+    with (tmp_path / "repro/collect/protocols/uchampion_protocol.py").open("a") as protocol:
+        protocol.write('LARGE_PROTOCOLS["full"] = LARGE_PROTOCOLS["tiny"]\n')
     before = checkout.files("data")
 
     said = checkout.make("measure", "CAMPAIGN=cpus")
 
     recording = tmp_path / re.search(r"Runs in (data/cpus/\S+): 45 succeeded", said)[1]
-    assert set(read_traces(recording).runs["cpu_model"]) == {host.hardware()["cpu_model"]}
+    assert set(read_traces(recording).runs["cpu_model"]) == {hardware()["cpu_model"]}
     assert before.items() < checkout.files("data").items()
     assert not checkout.files("traces")
 
@@ -63,7 +61,7 @@ def test_a_neighbour_that_dies_is_an_error_and_not_a_quiet_run(tmp_path, monkeyp
         name: Run("pool", 1, NeighbourSetting("terasort", 0.1, 2, 2, neighbour=name))
         for name in ("memory", "cpu")
     }
-    monkeypatch.setattr("repro.collect.jobs.neighbours.HEAD_START_S", 3)
+    monkeypatch.setattr("repro.collect.jobs.processes.HEAD_START_S", 3)
     with pytest.raises(repro.ReproError, match="The cpu neighbour ended early"):
         measure_plan(Plan("neighbours", {}, runs, warm_up=[runs["memory"].setting]), tmp_path)
     assert list(repro.read_runs(tmp_path / "runs.csv")["neighbour"]) == ["memory"]
@@ -83,7 +81,7 @@ def test_a_run_on_yarn_counts_the_whole_cluster_and_keeps_its_history(tmp_path, 
         "r1": Run("nodes", 1, ClusterSetting("terasort", 1, 2, 1, nodes=1)),
         "r2": Run("grid", 1, ClusterSetting("terasort", 1, 1, 1, nodes=2)),
     }
-    measure_plan(replace(yarn_large_protocol.plans("quick")["terasort-1"], runs=runs, warm_up=[]), tmp_path)
+    measure_plan(replace(cpu_protocol.yarn_large_plans("quick")["terasort-1"], runs=runs, warm_up=[]), tmp_path)
 
     assert daemon_counts == [4 + 1, 4 + 2]
     traces = read_traces(tmp_path)

@@ -58,7 +58,7 @@ def process(monkeypatch):
 @pytest.fixture
 def unsaved(process, monkeypatch):
     """As `process`, and no run is written to the file, which takes most of a test's time."""
-    monkeypatch.setattr("repro.collect.jobs.runs_file.RunsFile.add", lambda *_: None)
+    monkeypatch.setattr("repro.collect.jobs.series.add_runs", lambda *_: None)
     return process
 
 

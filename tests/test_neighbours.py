@@ -5,7 +5,7 @@ import pytest
 from cells import run_cells
 from planted import plant
 
-from repro.collect.protocols.cpus_protocol import neighbours_plan
+from repro.collect.protocols.uchampion_protocol import neighbours_plan
 
 
 def planted_seconds(runs, rng):

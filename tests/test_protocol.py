@@ -14,15 +14,11 @@ from planted import planned_runs
 from repro import InputError
 from repro.collect.protocols import (
     cpu_protocol,
-    cpus_protocol,
-    uchampion_protocol,
-    yarn_large_protocol,
-    yarn_protocol,
+    uchampion_protocol
 )
-from repro.collect.protocols.campaign_plan import Plan, Run
-from repro.collect.protocols.setting import ClusterSetting, NeighbourSetting, Setting
+from repro.collect.protocols.campaign_plan import ClusterSetting, NeighbourSetting, Plan, Run, Setting
 
-PLANS = {"cpu_usage": cpu_protocol.plan, "uchampion": uchampion_protocol.plan, "yarn": yarn_protocol.plan}
+PLANS = {"cpu_usage": cpu_protocol.plan, "uchampion": uchampion_protocol.plan, "yarn": cpu_protocol.yarn_plan}
 RELEASED_DIGESTS = json.loads((ROOT / "tests/released/plan_digests.json").read_text())
 GRID = set(product([4, 8, 12, 16, 20, 24, 28, 32], repeat=2))
 PARAMETERS = ["reducers", "sort_mb", "spill_percent", "sort_factor", "compress", "buffer_bytes"]
@@ -91,7 +87,7 @@ def test_every_job_and_class_runs_one_list_of_configurations(seed):
 
 
 def test_the_real_cpus_get_at_least_eight_times_the_small_input():
-    runs = planned_runs(cpus_protocol.plan("full"))
+    runs = planned_runs(uchampion_protocol.cpus_plan("full"))
     pool = runs[runs["part"] == "pool"].groupby("job")
     assert pool.size().to_dict() == dict.fromkeys(uchampion_protocol.INPUT_MB, 20)
     assert (pool["input_mb"].min() >= 8 * pd.Series(uchampion_protocol.INPUT_MB).sort_index()).all()
@@ -99,19 +95,19 @@ def test_the_real_cpus_get_at_least_eight_times_the_small_input():
 
 
 def test_each_setting_runs_alone_and_beside_every_neighbour_in_a_row():
-    runs = planned_runs(cpus_protocol.neighbours_plan("full"))
+    runs = planned_runs(uchampion_protocol.neighbours_plan("full"))
     setting = ["part", "job", "input_mb", *PARAMETERS]
     fours = runs.groupby(runs.index // 4)
     assert (fours[setting].nunique() == 1).all(axis=None)
     assert all(set(four) == {"none", "cpu", "memory", "disk"} for _, four in fours["neighbour"])
     assert fours["neighbour"].first().nunique() == 4
 
-    on_cpus = planned_runs(cpus_protocol.plan("full")).query("part in ['profile', 'pool']")
+    on_cpus = planned_runs(uchampion_protocol.cpus_plan("full")).query("part in ['profile', 'pool']")
     assert fours[setting].first().to_numpy().tolist() == on_cpus[setting].to_numpy().tolist()
 
 
 def test_the_large_yarn_campaign_makes_every_first_pass_before_a_second_of_the_same_settings():
-    plans = yarn_large_protocol.plans("full")
+    plans = cpu_protocol.yarn_large_plans("full")
     assert [name[-1] for name in plans] == list("111222")
     for job, input_mb in {"terasort": 1000, "exim": 1000, "wordcount": 400}.items():
         first, second = plans[f"{job}-1"], plans[f"{job}-2"]

@@ -7,15 +7,14 @@ from checkout import ROOT
 from planted import planned_runs, plant
 
 from repro import InputError, import_runs
-from repro.collect.jobs import host
-from repro.collect.jobs.campaign_folders import plans_by_folder
-from repro.collect.protocols import cpus_protocol, yarn_large_protocol
+from repro.collect.jobs.campaigns import plans_by_folder
+from repro.collect.protocols import cpu_protocol, uchampion_protocol
 from repro.reproduce import paper_tasks
 from repro.study import read_uchampion_study
 from repro.traces import CHECKSUMS, find_campaigns, find_recordings, read_traces
 
-TINY = cpus_protocol.plan("tiny")
-PASSES = yarn_large_protocol.plans("full")
+TINY = uchampion_protocol.cpus_plan("tiny")
+PASSES = cpu_protocol.yarn_large_plans("full")
 SHIPPED_CPUS = find_recordings(ROOT / "data/cpus")
 SHIPPED_PASSES = find_recordings(ROOT / "data/yarn_large")
 
@@ -33,7 +32,7 @@ def cpus(tmp_path):
 
 @pytest.fixture
 def on_a_xeon(monkeypatch):
-    monkeypatch.setattr(host, "hardware", lambda: {"cpu_model": "Intel(R) Xeon(R) @ 2.00GHz"})
+    monkeypatch.setattr("repro.collect.jobs.campaigns.hardware", lambda: {"cpu_model": "Intel(R) Xeon(R) @ 2.00GHz"})
 
 
 def test_recordings_are_read_as_one_campaign(cpus):
@@ -59,7 +58,7 @@ def test_a_campaign_that_was_cut_short_gives_its_finished_recordings(cpus):
 
 
 def test_recordings_of_different_plans_are_not_mixed(cpus):
-    plant(cpus / "slow_2", cpus_protocol.plan("tiny", seed=1), lasting(3), "Slow")
+    plant(cpus / "slow_2", uchampion_protocol.cpus_plan("tiny", seed=1), lasting(3), "Slow")
     with pytest.raises(InputError, match="slow_2 has another campaign, setting or seed than fast_1"):
         read_traces(cpus)
 
@@ -104,7 +103,7 @@ def test_a_jobs_passes_need_one_cpu_model_but_the_jobs_do_not(tmp_path, on_a_xeo
 
 @pytest.mark.parametrize("folder", SHIPPED_CPUS + SHIPPED_PASSES, ids=lambda folder: folder.name)
 def test_each_shipped_recording_follows_its_frozen_plan(folder):
-    plan = PASSES[folder.name] if folder in SHIPPED_PASSES else cpus_protocol.plan("full")
+    plan = PASSES[folder.name] if folder in SHIPPED_PASSES else uchampion_protocol.cpus_plan("full")
     traces = read_traces(folder)
     assert traces.record["settings"]["plan"] == plan.digest()
     planned = planned_runs(plan).assign(cpu_model=traces.record["hardware"]["cpu_model"])

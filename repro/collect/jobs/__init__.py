@@ -7,5 +7,6 @@ There are four ways in, each a plain function:
 - `submission.submit` chooses the settings for a user's job, and runs it once.
 - `campaigns.campaign` measures a paper's protocol into a folder of traces.
 
-All four describe what to run as a `job.Job`, hand it to an engine of `engines/`, and get a `job.RunResult` back.
+All four describe what to run as a `job.Job`. One loop, `series.Series`, hands each run to an engine of `engines/`, and
+saves the `job.RunResult` that comes back.
 """

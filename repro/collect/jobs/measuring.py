@@ -1,25 +1,45 @@
-"""`measure`: take a user's job through the first paper's protocol, into a table that its notebooks read."""
+"""`measure`: take a user's job through the protocol of Rizvandi et al. 2012, into a table that its notebooks read.
+
+The parts are those of `cpu_protocol`, without "cores", for any job and any settings. The grid runs on the whole input.
+"""
 
 import logging
+import random
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from repro.collect.jobs import job_protocol
-from repro.collect.jobs.grid import Grid, describe_settings
-from repro.collect.jobs.job import INPUT, Job
-from repro.collect.jobs.job_options import JobOptions, open_job, require_count
-from repro.collect.jobs.recording import RunRecorder
-from repro.collect.jobs.runs_file import RunsFile
-from repro.collect.jobs.sample_runs import make_samples
-from repro.collect.jobs.series import Series, lock_table, require_run_options, without_repeat
-from repro.collect.jobs.xen_recording import XenOptions, open_pool
-from repro.collect.protocols.cpu_protocol import Protocol
-from repro.errors import DataWarning, InputError, ReproError, TooFewRunsWarning
+from repro.collect.jobs.engines.engine import Engine
+from repro.collect.jobs.job import INPUT, Grid, Job, Settings, describe_settings
+from repro.collect.jobs.job_options import (
+    JobOptions,
+    as_paths,
+    can_run,
+    make_samples,
+    measuring_options,
+    open_job,
+    require_count,
+)
+from repro.collect.jobs.series import (
+    PlannedRun,
+    RunsFile,
+    Series,
+    describe_counts,
+    lock_table,
+    plan_repeats,
+    shuffled,
+    without_repeat,
+)
+from repro.collect.jobs.stores.input import Input
+from repro.collect.protocols.cpu_protocol import PROTOCOLS, Protocol
+from repro.errors import DataWarning, InputError, ReproError, TooFewRunsWarning, choices
 from repro.traces import RECORD, RUNS
 
 logger = logging.getLogger(__name__)
@@ -29,6 +49,14 @@ MIN_VALUES = 3  # of a setting, to fit a quadratic in it
 MAX_TRIALS = 3  # configurations that are tried before the job is taken to be broken
 MAX_FAILURES_IN_A_ROW = 10  # in a shuffled order, so many suggest a broken cluster or a full disk
 MIN_GROWTH = 1.25  # of the cost from the smallest input to the largest; less is hard to tell from noise
+# The other sizes, as shares of the whole input. `_split_inputs` holds 3/8 and 3/4 out.
+INPUT_SHARES = (1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4)
+MIN_SCALING_SIZES = 4
+MIN_UNSEEN = 5
+MAX_DRAWS = 10_000  # enough to find every unseen configuration when there are only a few
+
+# A user's job starts cold in every run, which takes seconds, so this has fewer runs than a quick campaign.
+QUICK = replace(PROTOCOLS["quick"], repeats=1, unseen=MIN_UNSEEN)
 
 
 def measure(
@@ -73,46 +101,31 @@ def measure(
         runs = repro.measure(["wordmean", "{input}", "{output}"], jar="examples.jar", input="words.txt", to="mine")
         fitted = repro.fit(runs.query("part == 'grid'"), "cpu_s", ["mappers", "reducers"])
     """
-    protocol = _protocol(quick, repeats)
-    xen_names = [field.name for field in fields(XenOptions) if field.name in options]
-    xen_options = XenOptions(**{name: options.pop(name) for name in xen_names})
-    job_options = JobOptions.from_arguments(command, options)
-    require_run_options(job_options, timeout_s)
+    protocol = QUICK if quick else PROTOCOLS["full"]
+    if repeats is not None:
+        require_count("repeats", repeats, minimum=1)
+        protocol = replace(protocol, repeats=repeats, repeats_at_other_sizes=repeats)
+    job_options, xen = measuring_options(command, options, timeout_s)
     settings_grid = _grid(grid or {}, protocol, job_options)
     _warn_if_no_quadratic_fits(settings_grid)
-    unseen_values = Grid(unseen or {}).values
-    sample_paths = [str(samples)] if isinstance(samples, str | Path) else [str(path) for path in samples]
-    table = _table_in(Path(to).expanduser())
+    draws = _draw_off_grid(settings_grid, Grid(unseen or {}).values, random.Random(job_options.seed))
+    path = _table_in(Path(to).expanduser())
 
-    with open_pool(xen_options) as watch_pool, open_job(job_options, settings_grid) as (job, engine):
-        other_inputs = []
-        if _has_input_to_vary(job, sample_paths):
-            other_inputs = make_samples(job, engine, job_options, sample_paths, job_protocol.INPUT_SHARES)
-        chosen = job_protocol.configurations(
-            protocol, job, engine, settings_grid, unseen_values, other_inputs, job_options.seed
-        )
-        planned = job_protocol.plan_runs(protocol, chosen, engine.identity(job))
-        with lock_table(table):
-            recorder = RunRecorder(engine, RunsFile(table), settings_grid, timeout_s, watch_pool)
-            recorder.table.require_apart_from(job)
-            series = Series(job.name, planned, recorder)
-            _refuse_other_runs(series, job.name)
-            _warn_if_other_jobs_lack_settings(series)
-            logger.info(f"{job.name} has {len(planned)} runs: {job_protocol.describe_parts(planned)}.")
-            _make_waiting_runs(series, job, job_options.seed)
+    with xen.open_pool() as watch_pool, open_job(job_options, settings_grid) as (job, engine):
+        other_inputs = _other_inputs(job, engine, job_options, as_paths(samples))
+        planned = _plan_runs(protocol, job, engine, settings_grid, draws, other_inputs)
+        with lock_table(path):
+            table = RunsFile(path, job, settings_grid, engine.place)
+            _check_stored_runs(table, job, planned)
+            parts = Counter(run.columns["part"] for run in planned)
+            logger.info(f"{job.name} has {len(planned)} runs: {describe_counts(parts)}.")
+            series = Series(engine, table, timeout_s, shuffled(planned, job_options.seed), watch_pool)
+            series.make(_waiting_runs(series, table, job))
 
-    runs = series.result()
+    runs = table.report(planned)
     _warn_of_gaps(runs)
     _warn_if_size_hardly_matters(runs)
     return runs
-
-
-def _protocol(quick: bool, repeats: int | None) -> Protocol:
-    protocol = job_protocol.QUICK if quick else job_protocol.FULL
-    if repeats is None:
-        return protocol
-    require_count("repeats", repeats, minimum=1)
-    return replace(protocol, repeats=repeats, repeats_at_other_sizes=repeats)
 
 
 def _grid(values: Mapping[str, Any], protocol: Protocol, options: JobOptions) -> Grid:
@@ -156,67 +169,175 @@ def _table_in(place: Path) -> Path:
     return table
 
 
-def _has_input_to_vary(job: Job, sample_paths: Sequence[str]) -> bool:
+def _other_inputs(job: Job, engine: Engine, options: JobOptions, sample_paths: Sequence[str]) -> list[Input]:
+    """The inputs of other sizes. There are none if the job has no input."""
     if job.input and INPUT in job.placeholders():
-        return True
+        return make_samples(job, engine, options, sample_paths, INPUT_SHARES)
     if job.input or sample_paths:
         raise InputError(
             "To run on other sizes, the job needs --input, and {input} in place of that path in its command."
         )
     message = "The job has no --input, so only the grid and the unseen configurations are measured."
     warnings.warn(message, TooFewRunsWarning, stacklevel=3)
-    return False
+    return []
 
 
-def _refuse_other_runs(series: Series, job_name: str) -> None:
-    """The notebooks take all the runs of one name for one experiment, so two must not mix."""
-    stored = series.stored.reindex(columns=["run_id", "job", "status"])
-    own = stored[(stored["job"] == job_name) & (stored["status"] == "succeeded")]
-    planned = {without_repeat(run_id) for run_id in series.planned}
-    other_count = sum(without_repeat(str(run_id)) not in planned for run_id in own["run_id"])
+def _plan_runs(
+    protocol: Protocol,
+    job: Job,
+    engine: Engine,
+    grid: Grid,
+    draws: Iterator[Settings],
+    other_inputs: Sequence[Input],
+) -> list[PlannedRun]:
+    """The runs of every part. The unseen configurations are the first of `draws` that the engine can run."""
+
+    def runs_of(
+        part: str, sized_job: Job, combinations: Sequence[Settings], repeats: int = protocol.repeats
+    ) -> list[PlannedRun]:
+        # A sample's path is temporary, so its size stands for it.
+        identity = [*engine.identity(job), part, str(sized_job.input.bytes if sized_job.input else 0)]
+        return plan_repeats(sized_job, identity, combinations, repeats, part=part)
+
+    unseen = list(islice((each for each in draws if can_run(engine, job, each)), protocol.unseen))
+    if len(unseen) < MIN_UNSEEN:
+        raise InputError(
+            f"The model must be tested on {MIN_UNSEEN} or more configurations that are off the grid, and this "
+            f"grid leaves {len(unseen)} that can run. Leave gaps between its numbers, as in --grid level=1,5,9, "
+            "or name values for the test with --unseen."
+        )
+    planned = runs_of("grid", job, grid.combinations) + runs_of("unseen", job, unseen)
+    if not job.input:
+        return planned
+
+    fitted_inputs, held_out_inputs = _split_inputs(job.input, other_inputs)
+    sized_jobs = [replace(job, input=each) for each in fitted_inputs]
+    middle = _middle_that_runs(grid, engine, sized_jobs)
+    for sized_job in sized_jobs:
+        planned += runs_of("scaling", sized_job, [middle])
+    for held_out in held_out_inputs:
+        sized_job = replace(job, input=held_out)
+        suitable = [settings for settings in unseen if can_run(engine, sized_job, settings)]
+        if not suitable:
+            message = f"No unseen configuration can run on the input of {held_out.bytes:,} bytes, so it is left out."
+            warnings.warn(message, TooFewRunsWarning, stacklevel=3)
+        tested = suitable[: protocol.unseen_at_other_sizes]
+        planned += runs_of("unseen_size", sized_job, tested, protocol.repeats_at_other_sizes)
+    return planned
+
+
+def _draw_off_grid(
+    grid: Grid, unseen_values: Mapping[str, Sequence[str]], rng: random.Random
+) -> Iterator[dict[str, str]]:
+    """Distinct random configurations that are not on the grid."""
+    for name in unseen_values:
+        if name not in grid.names:
+            raise InputError(f"--unseen has {name}, but the grid does not. {choices(name, grid.names)}")
+    # Cells are compared, and not texts, because 0.50 is 0.5.
+    taken = {tuple(grid.cells(settings).values()) for settings in grid.combinations}
+    for _ in range(MAX_DRAWS):
+        settings = {}
+        for name, texts in grid.values.items():
+            if name in unseen_values or name in grid.text_names or len(texts) == 1:
+                settings[name] = rng.choice(unseen_values.get(name, texts))
+            else:
+                settings[name] = _draw_number(texts, rng)
+        cells = tuple(grid.cells(settings).values())
+        if cells not in taken:
+            taken.add(cells)
+            yield settings
+
+
+def _draw_number(texts: Sequence[str], rng: random.Random) -> str:
+    """A number within the range of these. It is whole if they are, and otherwise has one more decimal."""
+    numbers = [Decimal(text) for text in texts]
+    decimals = max(-int(number.as_tuple().exponent) for number in numbers)
+    step = Decimal(10) ** -(decimals + 1) if decimals > 0 else Decimal(1)
+    step_count = int((max(numbers) - min(numbers)) / step)
+    return f"{min(numbers) + step * rng.randint(0, step_count):f}"
+
+
+def _split_inputs(whole: Input, others: Sequence[Input]) -> tuple[list[Input], list[Input]]:
+    """The inputs that the scaling law is fitted to, and those that test it.
+
+    The largest of the others is held out, and so is the middle one if enough are left.
+    """
+    by_size = {each.bytes: each for each in others if each.bytes != whole.bytes}
+    fitted = [by_size[size] for size in sorted(by_size)]
+    if len(fitted) < MIN_SCALING_SIZES:
+        raise InputError(
+            f"The scaling law needs {MIN_SCALING_SIZES} or more inputs whose sizes differ from each other and "
+            f"from that of {whole.path}, and there are {len(fitted)}. Name each with --sample."
+        )
+    held_out = [fitted.pop()]
+    if len(fitted) >= MIN_SCALING_SIZES:
+        held_out.insert(0, fitted.pop(len(fitted) // 2))
+    return [*fitted, whole], held_out
+
+
+def _middle_that_runs(grid: Grid, engine: Engine, jobs: Sequence[Job]) -> Settings:
+    for settings in _from_the_middle(grid):
+        if all(can_run(engine, job, settings) for job in jobs):
+            return settings
+    raise InputError(
+        "No configuration of the grid can run at every input size. Name other inputs with --sample, "
+        "or give the grid other values."
+    )
+
+
+def _from_the_middle(grid: Grid) -> list[dict[str, str]]:
+    """The grid's combinations, those nearest to the middle value of each setting first."""
+    steps = {}
+    for name, texts in grid.values.items():
+        in_order = texts if name in grid.text_names else sorted(texts, key=Decimal)
+        steps[name] = {text: abs(position - len(texts) // 2) for position, text in enumerate(in_order)}
+    return sorted(grid.combinations, key=lambda settings: sum(steps[name][settings[name]] for name in steps))
+
+
+def _check_stored_runs(table: RunsFile, job: Job, planned: Sequence[PlannedRun]) -> None:
+    """The notebooks take all the runs of one name for one experiment, and one table for one set of settings."""
+    names = table.grid.varied_names
+    stored = table.stored.reindex(columns=["run_id", "job", "status", *names])
+    own = stored[(stored["job"] == job.name) & (stored["status"] == "succeeded")]
+    configurations = {without_repeat(run.run_id) for run in planned}
+    other_count = sum(without_repeat(str(run_id)) not in configurations for run_id in own["run_id"])
     if other_count:
         raise InputError(
-            f"{series.recorder.table.path} has {other_count} runs of {job_name} with another command, input, "
+            f"{table.path} has {other_count} runs of {job.name} with another command, input, "
             "engine, grid, seed or choice of --quick. Repeat those to resume, or give another --job or --to."
         )
-
-
-def _warn_if_other_jobs_lack_settings(series: Series) -> None:
-    names = series.recorder.grid.varied_names
-    if series.stored.reindex(columns=names).isna().any(axis=None):
+    if stored[names].isna().any(axis=None):
         warnings.warn(
-            f"{series.recorder.table.path} has runs without {', '.join(names)}. A report studies the same "
+            f"{table.path} has runs without {', '.join(names)}. A report studies the same "
             "settings for all its jobs, so give this job another --to, or name the features for each report.",
             DataWarning,
             stacklevel=3,
         )
 
 
-def _make_waiting_runs(series: Series, job: Job, seed: int) -> None:
-    waiting = series.waiting(seed)
-    if not waiting:
-        return
-    is_new = not (series.done["status"] == "succeeded").any()
-    run_count = len(waiting) + (MAX_TRIALS if is_new else 0)
-    all_settings = [run.settings for run in series.planned.values()]
-    series.recorder.engine.confirm_spending(
-        f"Measuring makes up to {run_count} runs.", all_settings, run_count
-    )
-    if is_new:
-        _try_out(job, series.recorder)
-    series.make(_until_it_keeps_failing(series, waiting), len(series.planned))
+def _waiting_runs(series: Series, table: RunsFile, job: Job) -> Iterable[PlannedRun]:
+    """The runs that the table lacks, once the user has agreed to their cost and a new job has been tried out."""
+    waiting = series.waiting()
+    if waiting:
+        is_new = "succeeded" not in set(table.rows_of(series.planned)["status"])
+        run_count = len(waiting) + (MAX_TRIALS if is_new else 0)
+        settings = [run.settings for run in series.planned]
+        series.engine.confirm_spending(f"Measuring makes up to {run_count} runs.", settings, run_count)
+        if is_new:
+            _try_out(job, table.grid, series)
+    return _until_it_keeps_failing(waiting, table)
 
 
-def _try_out(job: Job, recorder: RunRecorder) -> None:
+def _try_out(job: Job, grid: Grid, series: Series) -> None:
     """Make one run that is not saved. It warms the caches, and a mistyped command then leaves no rows."""
-    combinations = job_protocol.from_the_middle(recorder.grid)
+    combinations = _from_the_middle(grid)
     trials = [combinations[0], *combinations[:0:-1]][:MAX_TRIALS]
     for settings in trials:
         logger.info(f"Trying {job.name} with {describe_settings(settings)}.")
         try:
-            result = recorder.engine.run(job, settings, recorder.timeout_s)
+            result = series.engine.run(job, settings, series.timeout_s)
         finally:
-            recorder.engine.release_machines()
+            series.engine.release_machines()
         if result.succeeded:
             return
     raise ReproError(
@@ -225,18 +346,17 @@ def _try_out(job: Job, recorder: RunRecorder) -> None:
     )
 
 
-def _until_it_keeps_failing(series: Series, run_ids: Sequence[str]) -> Iterator[str]:
-    """Each id is given once the run before it is done."""
+def _until_it_keeps_failing(runs: Iterable[PlannedRun], table: RunsFile) -> Iterator[PlannedRun]:
+    """Each run is given once the one before it is done."""
     failures_in_a_row = 0
-    for run_id in run_ids:
+    for run in runs:
         if failures_in_a_row == MAX_FAILURES_IN_A_ROW:
             raise ReproError(
                 f"The last {MAX_FAILURES_IN_A_ROW} runs all failed. If their settings are the cause, repeat the "
-                f"command to go on. If not, fix the cause and delete their rows from {series.recorder.table.path}."
+                f"command to go on. If not, fix the cause and delete their rows from {table.path}."
             )
-        yield run_id
-        has_succeeded = series.done["status"].iloc[-1] == "succeeded"
-        failures_in_a_row = 0 if has_succeeded else failures_in_a_row + 1
+        yield run
+        failures_in_a_row = 0 if table.done[run.run_id] == "succeeded" else failures_in_a_row + 1
 
 
 def _warn_of_gaps(runs: pd.DataFrame) -> None:

@@ -1,4 +1,4 @@
-"""Find a program on this machine, run it, and measure it."""
+"""Find a program on this machine, run it and measure it, or keep a noisy neighbour at work beside it."""
 
 import contextlib
 import json
@@ -7,27 +7,25 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from repro.collect.jobs.job import RunResult
+from repro.collect.protocols.campaign_plan import NEIGHBOURS
 from repro.errors import InputError, ReproError, RunWarning
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 LOG_TAIL_BYTES = 20_000  # the end of the log that is searched for the cause of a failure
 MAX_DIAGNOSTIC_CHARACTERS = 300
+HEAD_START_S = 0.4  # for a neighbour to fill its buffers, so that it is at work when the job starts
+NEIGHBOUR_TIMEOUT_S = 3600  # far longer than a run, at whose end it is stopped
 
 
 def find_program(name: str, home_variable: str, how_to_get_it: str) -> str:
-    """The path of a program: on PATH, or else in the installation that an environment variable names.
-
-    Args:
-        name: the program, such as "hadoop".
-        home_variable: the variable, such as "HADOOP_HOME".
-        how_to_get_it: the sentence that ends the error if the program is not found.
-    """
+    """The path of a program: on PATH, or else in the installation that a variable such as HADOOP_HOME names."""
     path = shutil.which(name)
     home = os.environ.get(home_variable)
     if not path and home:
@@ -38,21 +36,17 @@ def find_program(name: str, home_variable: str, how_to_get_it: str) -> str:
 
 
 def run_process(command: Sequence[str], timeout_s: float, log: Path) -> RunResult:
-    """Run a command without a shell, and measure it together with every process that it starts.
-
-    Args:
-        command: the program and its arguments.
-        timeout_s: the seconds after which it is killed.
-        log: the file that gets all that it prints.
-
-    Raises:
-        InputError: the program cannot be started.
-    """
+    """Run a command without a shell, and measure it together with every process that it starts."""
     with log.open("w+b") as file:
-        report = _supervise(command, timeout_s, file)
+        with _start_supervisor(command, timeout_s, file) as supervisor:
+            assert supervisor.stdout
+            reply = supervisor.stdout.read()
         log_bytes = file.seek(0, os.SEEK_END)
         file.seek(max(0, log_bytes - LOG_TAIL_BYTES))
         log_tail = file.read().decode(errors="replace")
+    if not reply:
+        raise ReproError("The process that watches the command was ended from outside.")
+    report = json.loads(reply)
     if "start_error" in report:
         raise InputError(
             f'Cannot run "{command[0]}": {report["start_error"]}. Give each argument as a word of its own.'
@@ -75,10 +69,19 @@ def run_process(command: Sequence[str], timeout_s: float, log: Path) -> RunResul
 
 
 @contextlib.contextmanager
-def run_in_background(command: Sequence[str], timeout_s: float, log: Path) -> Iterator[Callable[[], bool]]:
-    """Run a command until the block or this process ends. It yields a function that says whether it still runs."""
-    with log.open("wb") as file, _start_supervisor(command, timeout_s, file) as supervisor:
-        yield lambda: supervisor.poll() is None
+def beside(neighbour: str, folder: Path) -> Iterator[None]:
+    """Keep one of NEIGHBOURS, a worker of stress-ng, at work while the block runs. The caller removes `folder`."""
+    if not NEIGHBOURS[neighbour]:
+        yield
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    log = folder / "log"
+    command = ["stress-ng", *NEIGHBOURS[neighbour], "--temp-path", str(folder)]
+    with log.open("wb") as file, _start_supervisor(command, NEIGHBOUR_TIMEOUT_S, file) as supervisor:
+        time.sleep(HEAD_START_S)
+        yield
+        if supervisor.poll() is not None:
+            raise ReproError(f"The {neighbour} neighbour ended early: {last_error_line(read_log(log))}")
 
 
 def read_log(log: Path) -> str:
@@ -94,15 +97,6 @@ def last_error_line(output: str) -> str:
         return ""
     error_lines = [line for line in lines if re.search(r"(Exception|Error)\b", line)]
     return (error_lines or lines)[-1][:MAX_DIAGNOSTIC_CHARACTERS]
-
-
-def _supervise(command: Sequence[str], timeout_s: float, log: IO[bytes]) -> dict[str, Any]:
-    with _start_supervisor(command, timeout_s, log) as supervisor:
-        assert supervisor.stdout
-        report = supervisor.stdout.read()
-    if not report:
-        raise ReproError("The process that watches the command was ended from outside.")
-    return json.loads(report)
 
 
 def _start_supervisor(command: Sequence[str], timeout_s: float, log: IO[bytes]) -> subprocess.Popen[bytes]:

@@ -9,14 +9,10 @@ from typing import Any
 import pandas as pd
 
 from repro.advise.plan.suggestion import suggest
-from repro.collect.jobs.grid import Grid
-from repro.collect.jobs.job import Job
-from repro.collect.jobs.job_options import JobOptions, open_job, require_count
-from repro.collect.jobs.recording import RunRecorder
-from repro.collect.jobs.runs_file import RunsFile
-from repro.collect.jobs.series import PlannedRun, Series, lock_table, planned_run_id, require_run_options
-from repro.collect.jobs.xen_recording import XenOptions, open_pool
-from repro.errors import EnoughRunsWarning, InputError, choices
+from repro.collect.jobs.job import Grid
+from repro.collect.jobs.job_options import measuring_options, open_job, require_choice, require_count
+from repro.collect.jobs.series import PlannedRun, RunsFile, Series, lock_table, plan_repeats, shuffled
+from repro.errors import EnoughRunsWarning
 
 logger = logging.getLogger(__name__)
 
@@ -34,13 +30,6 @@ def profile(
     timeout_s: float = 3600,
     decimal: str | None = None,
     encoding: str | None = None,
-    xen: str | None = None,
-    xen_password: str | None = None,
-    xen_user: str | None = None,
-    xen_vms: str | None = None,
-    xen_ca: str | None = None,
-    xen_insecure: bool = False,
-    clock_ghz: float | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """Run a job at each setting of a grid, and add the runs to a table, as `repro profile` does.
@@ -58,15 +47,15 @@ def profile(
         timeout_s: the seconds after which a run is killed.
         decimal: the table's decimal mark, "." or ",", if its numbers do not show it.
         encoding: the table's encoding. By default it is detected.
-        xen: the URL of any host of a Xen pool, to record the CPU time of its VMs during each run.
-        xen_password: the pool's password.
-        xen_user: the pool's user. The default is root, and the read-only role is enough.
-        xen_vms: a pattern for the names of the VMs that count. The default is all but the control domains.
-        xen_ca: a file of the certificates to trust.
-        xen_insecure: whether to skip verifying the hosts' certificates.
-        clock_ghz: the clock of a Xen host that does not report its own.
         **options: the job and where it runs, such as `input`, `jar`, `benchmark`, `job`, `on` and `seed`.
-            docs/api.md lists them.
+            docs/api.md lists them. These record the CPU time of a Xen pool's VMs during each run:
+            xen: the URL of any host of the pool.
+            xen_password: the pool's password.
+            xen_user: the pool's user. The default is root, and the read-only role is enough.
+            xen_vms: a pattern for the names of the VMs that count. The default is all but the control domains.
+            xen_ca: a file of the certificates to trust.
+            xen_insecure: whether to skip verifying the hosts' certificates.
+            clock_ghz: the clock of a Xen host that does not report its own.
 
     Returns:
         This profile's rows of the table, including failed runs and those of earlier calls.
@@ -82,60 +71,44 @@ def profile(
     require_count("repeats", repeats, minimum=1)
     if budget is not None:
         require_count("budget", budget, minimum=1)
-    if goal not in GOALS:
-        raise InputError(f'There is no goal "{goal}". {choices(goal, GOALS)}')
-    job_options = JobOptions.from_arguments(command, options)
-    require_run_options(job_options, timeout_s)
+    require_choice("goal", goal, GOALS)
+    job_options, xen = measuring_options(command, options, timeout_s)
     settings_grid = Grid(grid, repeats)
-    table = Path(to).expanduser()
-    xen_options = XenOptions(xen, xen_password, xen_user, xen_vms, xen_ca, xen_insecure, clock_ghz)
+    path = Path(to).expanduser()
 
     with (
-        open_pool(xen_options) as watch_pool,
+        xen.open_pool() as watch_pool,
         open_job(job_options, settings_grid) as (job, engine),
-        lock_table(table),
+        lock_table(path),
     ):
-        recorder = RunRecorder(
-            engine, RunsFile(table, decimal, encoding), settings_grid, timeout_s, watch_pool
-        )
-        recorder.table.require_apart_from(job)
-        series = Series(job.name, _plan_runs(job, recorder, repeats), recorder)
-        total = min(budget or len(series.planned), len(series.planned))
-        run_count = total - len(series.done)
-        waiting = series.waiting(job_options.seed)
+        planned = plan_repeats(job, engine.identity(job), settings_grid.combinations, repeats)
+        table = RunsFile(path, job, settings_grid, engine.place, decimal, encoding)
+        series = Series(engine, table, timeout_s, shuffled(planned, job_options.seed), watch_pool)
+        waiting = series.waiting()
+        total = min(budget or len(planned), len(planned))
+        run_count = total - len(table.rows_of(planned))
         if run_count > 0:
-            settings = [series.planned[run_id].settings for run_id in waiting]
+            settings = [run.settings for run in waiting]
             engine.confirm_spending(f"Profiling makes up to {run_count} runs.", settings, run_count)
-        order = waiting if budget is None else _suggested_order(series, total, goal, job_options.seed)
-        series.make(order, total)
-    return series.result()
+            suggested = _suggested_runs(planned, table, run_count, goal, job_options.seed)
+            series.make(suggested if budget else waiting, total)
+    return table.report(planned)
 
 
-def _plan_runs(job: Job, recorder: RunRecorder, repeats: int) -> dict[str, PlannedRun]:
-    identity = recorder.engine.identity(job)
-    planned = {}
-    for repeat in range(1, repeats + 1):
-        for settings in recorder.grid.combinations:
-            run_id = planned_run_id(job, identity, settings, repeat)
-            planned[run_id] = PlannedRun(job, settings, {"repeat": repeat})
-    return planned
-
-
-def _suggested_order(series: Series, total: int, goal: str, seed: int) -> Iterator[str]:
+def _suggested_runs(
+    planned: Sequence[PlannedRun], table: RunsFile, run_count: int, goal: str, seed: int
+) -> Iterator[PlannedRun]:
     """Each run is chosen once the one before it is done."""
-    grid = series.recorder.grid
-    cells = [grid.cells(run.settings) for run in series.planned.values()]
-    all_runs = pd.DataFrame(cells, index=list(series.planned))
-    all_runs["ran_on"] = (
-        series.recorder.engine.place
-    )  # This marks a profile, whose settings may have any form.
-    while len(series.done) < total:
-        results = series.done.set_index("run_id").reindex(columns=["status", "runtime_s"])
+    by_id = {run.run_id: run for run in planned}
+    all_runs = pd.DataFrame([table.grid.cells(run.settings) for run in planned], index=list(by_id))
+    all_runs["ran_on"] = table.place  # This marks a profile, whose settings may have any form.
+    for _ in range(run_count):
+        results = table.rows_of(planned).set_index("run_id").reindex(columns=["status", "runtime_s"])
         runs = all_runs.loc[results.index].join(results)
         candidates = all_runs.drop(results.index).drop_duplicates()
         with warnings.catch_warnings(action="ignore", category=EnoughRunsWarning):
-            ranked = suggest(runs, candidates, "runtime_s", grid.names, goal=goal, seed=seed)
+            ranked = suggest(runs, candidates, "runtime_s", table.grid.names, goal=goal, seed=seed)
         if (runs["status"] == "succeeded").any() and not ranked["worth_running"].any():
             logger.warning(f"Stopping after {len(runs)} runs: more are unlikely to pay.")
             return
-        yield ranked.index[0]
+        yield by_id[ranked.index[0]]

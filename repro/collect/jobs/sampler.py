@@ -44,14 +44,7 @@ class _Usage(NamedTuple):
 
 
 def probe_us(cores: Collection[int]) -> float:
-    """Time a fixed sort on each core. The slower the cores are just now, the longer it takes.
-
-    Args:
-        cores: the numbers of the cores.
-
-    Returns:
-        The mean CPU time of the sort, in microseconds.
-    """
+    """The mean CPU time of a fixed sort on these cores, in microseconds. It shows how slow they are just now."""
     allowed_cores = os.sched_getaffinity(0)
     spent_ns = 0
     try:
@@ -72,13 +65,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 class Sampler:
-    """Watches another process from now on. The probe runs in this process, so the job is not charged for it.
-
-    Args:
-        pid: the process to watch.
-        cores: the cores that it runs on.
-        interval_s: the time between two samples.
-    """
+    """Watches a process on these cores from now on. The probe runs in this one, so the job is not charged for it."""
 
     def __init__(self, pid: int, cores: Collection[int], interval_s: float = INTERVAL_S) -> None:
         self.process = psutil.Process(pid)
@@ -89,14 +76,9 @@ class Sampler:
         self._start = time.perf_counter()
 
     def sample_until(self, has_ended: Callable[[float], bool], timeout_s: float) -> bool:
-        """Take a sample at each interval, until the job ends or the time is up.
+        """Take a sample at each interval, and say whether the job ended in time.
 
-        Args:
-            has_ended: waits for at most the given seconds, and says whether the job has ended.
-            timeout_s: the longest time to sample for.
-
-        Returns:
-            Whether the job ended in time.
+        `has_ended` waits for at most the given seconds, and says whether the job has ended.
         """
         while (elapsed_s := self._elapsed_s()) < timeout_s:
             until_next_sample_s = self.interval_s - elapsed_s % self.interval_s

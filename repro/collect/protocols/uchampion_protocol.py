@@ -1,6 +1,7 @@
-"""The protocol for Pettijohn et al. 2014 (section 4). Every job runs the same configurations on each CPU class.
+"""The protocol for Pettijohn et al. 2014 (section 4). Every job runs the same configurations on each CPU.
 
-Its parts:
+The campaign "uchampion" runs it on emulated CPU classes, "cpus" on the CPU that this machine has, and "neighbours"
+beside other work. Their parts:
     default   Hadoop's default parameters
     training  random parameters, input sizes and cores, to fit the models
     profile   random parameters on a sample of the input, which is all that is known of a new job
@@ -11,10 +12,20 @@ import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import cycle, islice, product
+from operator import itemgetter
 from typing import Any, ClassVar
 
-from repro.collect.protocols.campaign_plan import Plan, Run, find_protocol, repeat_settings, shuffle_runs
-from repro.collect.protocols.setting import CPU_CLASSES, Setting
+from repro.collect.protocols.campaign_plan import (
+    CPU_CLASSES,
+    NEIGHBOURS,
+    NeighbourSetting,
+    Plan,
+    Setting,
+    find_protocol,
+    number_runs,
+    repeat_settings,
+    shuffle_runs,
+)
 
 # The full input: about a second of work each.
 INPUT_MB = {"grep": 32, "wordcount": 8, "invertedindex": 6, "randomwriter": 160, "terasort": 32}
@@ -31,36 +42,25 @@ PARAMETER_LEVELS: dict[str, Sequence[Any]] = {
     "buffer_bytes": (512, 4096, 65536),
 }
 TRAINING_CORES = (2, 1, 2)
+HADOOP_DEFAULTS = {
+    "reducers": 1,
+    "sort_mb": 100,
+    "spill_percent": 0.8,
+    "sort_factor": 10,
+    "compress": 0,
+    "buffer_bytes": 4096,
+}
+PARTS_BESIDE_NEIGHBOURS = ("profile", "pool")
 
-
-@dataclass(frozen=True)
-class Configuration:
-    """What every job runs with: the fields of `Setting`, and the input as a share of the job's full input."""
-
-    reducers: int
-    sort_mb: int
-    spill_percent: float
-    sort_factor: int
-    compress: int
-    buffer_bytes: int
-    input_share: float = 1
-    cores: int = 2
-
-    def parameters(self) -> tuple[float, ...]:
-        """The values of Hadoop's parameters, without the input and the cores."""
-        return tuple(getattr(self, name) for name in PARAMETER_LEVELS)
-
-
-HADOOP_DEFAULTS = Configuration(
-    reducers=1, sort_mb=100, spill_percent=0.8, sort_factor=10, compress=0, buffer_bytes=4096
-)
+# What every job runs with: fields of `Setting`, and perhaps "input_share", a share of the job's full input.
+Configuration = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Protocol:
     """The size of a campaign. campaign.json stores the fields under these names.
 
-    Args:
+    Attributes:
         scale: a factor on every input size.
         default_repeats: the runs at Hadoop's defaults.
         training: the number of configurations in the part "training". Each runs once.
@@ -120,83 +120,116 @@ PROTOCOLS = {
 }
 
 
-def plan(setting: str, seed: int = 0) -> Plan:
-    """Plan the campaign "uchampion".
+@dataclass(frozen=True)
+class LargeProtocol(Protocol):
+    """For real hardware, on inputs that are 8 to 12 times as large.
 
-    Args:
-        setting: "full", "paper", "quick" or "tiny".
-        seed: the seed of the configurations, the order of the runs, and the input.
-
-    Returns:
-        The runs, in random order.
-
-    Raises:
-        InputError: there is no such setting.
+    With two splits, the output of a mapper of TeraSort, WordCount or Inverted Index overflows the default buffer.
     """
-    protocol = find_protocol(setting, PROTOCOLS)
+
+    BASE_MB: ClassVar[Mapping[str, float]] = {
+        "grep": 384,
+        "wordcount": 64,
+        "invertedindex": 48,
+        "randomwriter": 1920,
+        "terasort": 256,
+    }
+    LEVELS: ClassVar[Mapping[str, Sequence[Any]]] = {**PARAMETER_LEVELS, "sort_mb": (10, 25, 50, 100, 200)}
+    TRAINING_SHARES: ClassVar[Sequence[float]] = (1, 0.5, 0.25, 0.125)
+    WARM_UP_SHARE: ClassVar[float] = PROFILE_SHARE
+
+
+# Recordings from different machines are columns of one matrix, so this one's plan must never change.
+LARGE = LargeProtocol(default_repeats=3, training=16, profile_repeats=1, pool_repeats=1, splits=2)
+LARGE_PROTOCOLS = {
+    "full": LARGE,
+    "tiny": replace(LARGE, scale=1 / 512, default_repeats=1, training=4, profile=2, pool=2, warm_up_rounds=1),
+}
+
+
+def plan(setting: str, seed: int = 0) -> Plan:
+    """Plan the campaign "uchampion". The seed fixes the configurations, the order of the runs, and the input."""
+    drawn = _draw_plan(setting, PROTOCOLS, CPU_CLASSES, seed)
+    return replace(drawn, suits_any_cluster=True)
+
+
+def cpus_plan(setting: str, seed: int = 0) -> Plan:
+    """Plan one recording of the campaign "cpus"."""
+    drawn = _draw_plan(setting, LARGE_PROTOCOLS, [None], seed)
+    return replace(drawn, campaign="cpus", timeout_s=600, sample_interval_s=0.1, is_per_cpu=True)
+
+
+def neighbours_plan(setting: str, seed: int = 0) -> Plan:
+    """Plan the campaign "neighbours": the profiling runs and the pool of "cpus", alone and beside each neighbour.
+
+    The four runs of one setting follow each other, in random order, so that the host's drift cancels in their ratios.
+    """
+    alone = cpus_plan(setting, seed)
     rng = random.Random(seed)
-    runs, warm_up = draw_runs(protocol, CPU_CLASSES, rng)
-    return Plan("uchampion", describe(setting, protocol), shuffle_runs(runs, rng), warm_up, seed)
+    runs = []
+    for run in alone.runs.values():
+        if run.part in PARTS_BESIDE_NEIGHBOURS:
+            for neighbour in rng.sample(list(NEIGHBOURS), len(NEIGHBOURS)):
+                shared = NeighbourSetting(**asdict(run.setting), neighbour=neighbour)
+                runs.append(replace(run, setting=shared))
+    protocol = {**alone.protocol, "neighbours": NEIGHBOURS}
+    return replace(alone, campaign="neighbours", protocol=protocol, runs=number_runs(runs), is_per_cpu=False)
 
 
-def draw_runs(
-    protocol: Protocol, cpu_classes: Iterable[str | None], rng: random.Random
-) -> tuple[list[Run], list[Setting]]:
-    """The runs of all four parts on each CPU class, and the settings of the warm-up."""
-    repeats = {
-        "default": protocol.default_repeats,
-        "training": 1,
-        "profile": protocol.profile_repeats,
-        "pool": protocol.pool_repeats,
+def _draw_plan(
+    setting: str, protocols: Mapping[str, Protocol], cpu_classes: Iterable[str | None], seed: int
+) -> Plan:
+    """The runs of all four parts on each CPU class, in random order."""
+    protocol = find_protocol(setting, protocols)
+    rng = random.Random(seed)
+    training, profile, pool = _draw_configurations(protocol, rng)
+    parts = {
+        "default": ([HADOOP_DEFAULTS], protocol.default_repeats),
+        "training": (training, 1),
+        "profile": (profile, protocol.profile_repeats),
+        "pool": (pool, protocol.pool_repeats),
     }
     runs = []
-    for part, configurations in _draw_configurations(protocol, rng).items():
-        runs += repeat_settings(part, _settings(protocol, configurations, cpu_classes), repeats[part])
+    for part, (configurations, repeats) in parts.items():
+        runs += repeat_settings(part, _settings(protocol, configurations, cpu_classes), repeats)
 
     # The JIT compiler must see every level, or it would compile during the first measured runs.
-    warm_up = _latin_hypercube(protocol.LEVELS, protocol.warm_up_rounds, rng)
-    warm_up = [replace(configuration, input_share=protocol.WARM_UP_SHARE) for configuration in warm_up]
-    return runs, _settings(protocol, warm_up, cpu_classes=[None])
-
-
-def describe(setting: str, protocol: Protocol) -> dict[str, Any]:
-    """The protocol as campaign.json stores it."""
+    warm_up = _latin_hypercube(protocol.LEVELS, protocol.warm_up_rounds, rng, protocol.WARM_UP_SHARE)
     full_mb = {job: protocol.full_mb(job) for job in INPUT_MB}
-    return {"setting": setting, **asdict(protocol), "full_mb": full_mb}
+    return Plan(
+        campaign="uchampion",
+        protocol={"setting": setting, **asdict(protocol), "full_mb": full_mb},
+        runs=shuffle_runs(runs, rng),
+        warm_up=_settings(protocol, warm_up, cpu_classes=[None]),
+        seed=seed,
+    )
 
 
-def _draw_configurations(protocol: Protocol, rng: random.Random) -> dict[str, list[Configuration]]:
-    """Draw each part's configurations, again and again until no two have the same parameters.
+def _draw_configurations(protocol: Protocol, rng: random.Random) -> tuple[list[Configuration], ...]:
+    """Draw the parts "training", "profile" and "pool", again and again until no two have the same parameters.
 
     So no model sees the parameters of a test configuration at another input size.
     """
     training_levels = {**protocol.LEVELS, "input_share": protocol.TRAINING_SHARES, "cores": TRAINING_CORES}
+    parameters_of = itemgetter(*PARAMETER_LEVELS)
     while True:
         training = _latin_hypercube(training_levels, protocol.training, rng)
-        profile = _latin_hypercube(protocol.LEVELS, protocol.profile, rng)
+        profile = _latin_hypercube(protocol.LEVELS, protocol.profile, rng, PROFILE_SHARE)
         pool = _latin_hypercube(protocol.LEVELS, protocol.pool, rng)
-        parameters = [each.parameters() for each in [HADOOP_DEFAULTS, *training, *profile, *pool]]
-        if len(set(parameters)) == len(parameters):
-            return {
-                "default": [HADOOP_DEFAULTS],
-                "training": training,
-                "profile": [replace(each, input_share=PROFILE_SHARE) for each in profile],
-                "pool": pool,
-            }
+        drawn = [HADOOP_DEFAULTS, *training, *profile, *pool]
+        if len(set(map(parameters_of, drawn))) == len(drawn):
+            return training, profile, pool
 
 
 def _latin_hypercube(
-    levels: Mapping[str, Sequence[Any]], count: int, rng: random.Random
+    levels: Mapping[str, Sequence[Any]], count: int, rng: random.Random, input_share: float = 1
 ) -> list[Configuration]:
     """Draw configurations in which each parameter takes its levels in turn, in an order shuffled on its own."""
-    columns = {}
+    configurations = [{"input_share": input_share} for _ in range(count)]
     for name, values in levels.items():
         in_turn = list(islice(cycle(values), count))
-        columns[name] = rng.sample(in_turn, count)
-    configurations = []
-    for row in range(count):
-        fields = {name: column[row] for name, column in columns.items()}
-        configurations.append(Configuration(**fields))
+        for configuration, value in zip(configurations, rng.sample(in_turn, count), strict=True):
+            configuration[name] = value
     return configurations
 
 
@@ -204,19 +237,10 @@ def _settings(
     protocol: Protocol, configurations: Iterable[Configuration], cpu_classes: Iterable[str | None]
 ) -> list[Setting]:
     """Each job at each configuration, on each CPU class."""
-    return [
-        Setting(
-            job=job,
-            input_mb=protocol.full_mb(job) * configuration.input_share,
-            mappers=max(MIN_MAPPERS, round(protocol.splits * configuration.input_share)),
-            reducers=configuration.reducers,
-            cores=configuration.cores,
-            cpu_model=cpu_model,
-            sort_mb=configuration.sort_mb,
-            spill_percent=configuration.spill_percent,
-            sort_factor=configuration.sort_factor,
-            compress=configuration.compress,
-            buffer_bytes=configuration.buffer_bytes,
-        )
-        for configuration, cpu_model, job in product(configurations, cpu_classes, INPUT_MB)
-    ]
+    settings = []
+    for configuration, cpu_model, job in product(configurations, cpu_classes, INPUT_MB):
+        fields = dict(configuration)
+        share = fields.pop("input_share", 1)
+        mappers = max(MIN_MAPPERS, round(protocol.splits * share))
+        settings.append(Setting(job, protocol.full_mb(job) * share, mappers, cpu_model=cpu_model, **fields))
+    return settings

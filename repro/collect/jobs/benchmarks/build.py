@@ -70,11 +70,7 @@ def source_digest(project: Path = JOBS_PROJECT) -> str:
 def build(project: Path = JOBS_PROJECT) -> Path:
     """Build a Maven project, unless the user's cache has a build of the same source.
 
-    Args:
-        project: JOBS_PROJECT or CLUSTER_PROJECT.
-
-    Returns:
-        The folder that holds the compiled classes/, a jar of them, and their dependency/ jars.
+    The folder that it returns holds the compiled classes/, a jar of them, and their dependency/ jars.
     """
     reason = why_unavailable()
     if reason:

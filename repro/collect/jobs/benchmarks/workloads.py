@@ -1,14 +1,28 @@
-"""Seeded generators of each benchmark's input. Each yields whole records, without end.
+"""The benchmarks as an engine is given them: each one's seeded input, its `Job`, and its settings.
 
-A campaign resumes only on the same input, so what a generator yields for a seed must never change.
+A generator yields whole records, without end. A campaign resumes only on the same input, so what a generator yields
+for a seed must never change.
 """
 
+import hashlib
 import heapq
+import math
 import random
 import string
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from itertools import accumulate, count
+
+from repro.collect.jobs.benchmarks.build import JAR_NAME, build
+from repro.collect.jobs.job import Job, Settings
+from repro.collect.jobs.stores.input import Input
+from repro.collect.jobs.stores.store import Store
+from repro.collect.protocols.campaign_plan import Setting
+from repro.tables.columns import HADOOP_NAMES
+
+TASK_COUNTERS = ("Tasks.MAPS", "Tasks.REDUCES", "TaskCounter.SHUFFLED_MAPS")
+ENGINE_SETTINGS = ("cores", "cpu_model", "nodes", "neighbour")  # the engine applies these, and not Hadoop
 
 # Letters in rough proportion to their frequency in English.
 LETTERS = (
@@ -130,13 +144,7 @@ WITHOUT_INPUT = {"randomwriter"}
 
 
 def generate_input(benchmark: str, size_bytes: int, seed: int) -> Iterator[bytes]:
-    """As many whole records of a benchmark's input as fit in the size. There are none if it reads no input.
-
-    Args:
-        benchmark: a name in GENERATORS or WITHOUT_INPUT.
-        size_bytes: the largest size of all the records together.
-        seed: fixes the records.
-    """
+    """As many whole records of a benchmark's input as fit in the size. There are none if it reads no input."""
     if benchmark in WITHOUT_INPUT:
         return
     remaining_bytes = size_bytes
@@ -145,3 +153,78 @@ def generate_input(benchmark: str, size_bytes: int, seed: int) -> Iterator[bytes
         if remaining_bytes < 0:
             return
         yield record
+
+
+def benchmark_job(name: str, source: Input | None = None) -> Job:
+    """The benchmark with this name, on this input. Its jar is built if need be."""
+    return Job(name, [name, "{input}", "{output}"], jar=str(build() / JAR_NAME), input=source)
+
+
+def benchmark_settings(setting: Setting, input_bytes: int) -> dict[str, str]:
+    """A protocol's setting as Hadoop's properties, and those of ENGINE_SETTINGS that it has."""
+    fields = asdict(setting)
+    # Hadoop starts one mapper for each split, so the size of a split sets the number of mappers.
+    split_bytes = math.ceil(input_bytes / setting.mappers)
+    settings = {
+        **{name: fields[column] for column, name in HADOOP_NAMES.items()},
+        HADOOP_NAMES["compress"]: "true" if setting.compress else "false",
+        "mapreduce.input.fileinputformat.split.minsize": split_bytes,
+        "mapreduce.input.fileinputformat.split.maxsize": split_bytes,
+        # RandomWriter has no input to split.
+        "repro.mappers": setting.mappers,
+        "mapreduce.randomwriter.bytespermap": split_bytes,
+        **{name: fields[name] for name in ENGINE_SETTINGS if fields.get(name)},
+    }
+    return {name: str(value) for name, value in settings.items()}
+
+
+def task_count_error(job: Job, settings: Settings, counters: Mapping[str, int]) -> str:
+    """What is wrong if Hadoop's counters do not show the mappers and reducers asked for. Empty if they do."""
+    mappers = int(settings["repro.mappers"])
+    reducers = 0 if job.name in WITHOUT_INPUT else int(settings[HADOOP_NAMES["reducers"]])
+    expected = (mappers, reducers, mappers * reducers)
+    actual = tuple(counters.get(name, 0) for name in TASK_COUNTERS)
+    if actual == expected:
+        return ""
+    return f"mappers, reducers and shuffled maps were {actual}, not {expected}"
+
+
+class BenchmarkInputs:
+    """The generated inputs of a campaign. Each is written to the store when it is first needed.
+
+    Attributes:
+        digests: the SHA-256 of each input, by its name.
+    """
+
+    def __init__(self, store: Store, seed: int) -> None:
+        self._store = store
+        self._seed = seed
+        self._inputs: dict[str, Input] = {}
+        self.digests: dict[str, str] = {}
+
+    def job_and_settings(self, setting: Setting) -> tuple[Job, Settings]:
+        """A protocol's setting, as an engine is given it."""
+        source = self.input_of(setting)
+        return benchmark_job(setting.job, source), benchmark_settings(setting, source.bytes)
+
+    def input_of(self, setting: Setting) -> Input:
+        """The input of the setting's job, at its size."""
+        name = f"{setting.job}-{setting.input_mb:g}mb"
+        if name not in self._inputs:
+            self._inputs[name] = self._write(name, setting.job, round(setting.input_mb * 1e6))
+        return self._inputs[name]
+
+    def _write(self, name: str, benchmark: str, size_bytes: int) -> Input:
+        """The records go straight to the store, so an input for a cluster needs no room on this machine."""
+        digest = hashlib.sha256()
+
+        def records() -> Iterator[bytes]:
+            for record in generate_input(benchmark, size_bytes, self._seed):
+                digest.update(record)
+                yield record
+
+        source = self._store.write_input(name, records())
+        self.digests[name] = digest.hexdigest()
+        if benchmark in WITHOUT_INPUT:  # its file is empty, and its size is what it writes
+            return Input(source.path, {source.path: size_bytes})
+        return source
