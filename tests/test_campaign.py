@@ -15,18 +15,17 @@ import pytest
 from checkout import ROOT, Checkout
 
 from repro import InputError, files
-from repro.collect.jobs import host
 from repro.collect.jobs.campaigns import measure_plan
 from repro.collect.protocols import cpu_protocol
-from repro.collect.protocols.campaign_plan import Plan, Run
-from repro.collect.protocols.setting import JVM_FLAGS, Setting
+from repro.collect.protocols.campaign_plan import JVM_FLAGS, Plan, Run, Setting
 from repro.traces import read_traces
 
 pytestmark = pytest.mark.hadoop
 
 SMALL = Setting("terasort", 0.1, 2, 2)
 FAILING = Setting("wordcount", 0.0001, 200, 1)  # fewer bytes than mappers
-PLAN = Plan("test", {}, {f"r{n}": Run("grid", n, SMALL) for n in (1, 2, 3)}, warm_up=[SMALL])
+RUNS = {"r1": Run("grid", 1, SMALL), "r2": Run("grid", 2, SMALL), "r3": Run("grid", 1, FAILING)}
+PLAN = Plan("test", {}, RUNS, warm_up=[SMALL])
 
 
 def jvms_in(folder):
@@ -110,21 +109,31 @@ def stopped_by_a_full_disk(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_after_a_full_disk_it_resumes_but_only_as_it_began(stopped_by_a_full_disk, monkeypatch):
+def last_run_without_totals(folder):
+    """The status and the error of the last run, whose totals must be blank in the file and when it is read."""
+    for runs in (pd.read_csv(folder / "runs.csv"), read_traces(folder).runs):
+        assert runs[["runtime_s", "cpu_s", "cpu_cycles"]].iloc[-1].isna().all()
+    return runs["status"].iloc[-1], runs["error"].iloc[-1]
+
+
+def test_after_a_full_disk_it_resumes_only_as_it_began_and_records_a_failed_job(
+    stopped_by_a_full_disk, monkeypatch
+):
     folder = stopped_by_a_full_disk
     first = (folder / "runs.csv").read_text().splitlines()[1]
     assert not jvms_in(folder)
     with pytest.raises(InputError, match="another setting or seed"):
         measure_plan(replace(PLAN, seed=1), folder)
-    with monkeypatch.context() as patch, pytest.raises(InputError, match="another CPU"):
-        patch.setattr(host, "hardware", lambda: {"cpu_model": "other"})
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="another CPU, jvm_flags, and"):
+        patch.setattr("repro.collect.jobs.campaigns.hardware", lambda: {"cpu_model": "other"})
+        patch.setattr("repro.collect.protocols.campaign_plan.JVM_FLAGS", [*JVM_FLAGS, "-Xss2m"])
         measure_plan(PLAN, folder)
-    with monkeypatch.context() as patch, pytest.raises(InputError, match="another jvm_flags"):
-        patch.setattr("repro.collect.protocols.setting.JVM_FLAGS", [*JVM_FLAGS, "-Xss2m"])
-        measure_plan(PLAN, folder)
-    assert measure_plan(PLAN, folder) == dict.fromkeys(PLAN.runs, "succeeded")
+    assert measure_plan(PLAN, folder) == {"r1": "succeeded", "r2": "succeeded", "r3": "failed"}
     assert (folder / "runs.csv").read_text().splitlines()[1] == first
     assert list(read_traces(folder).runs["run_id"]) == ["r1", "r2", "r3"]
+    status, error = last_run_without_totals(folder)
+    assert status == "failed"
+    assert "not (200, 1, 200)" in error
 
 
 def test_a_job_that_fails_as_the_disk_fills_is_not_a_failed_run(tmp_path, monkeypatch):
@@ -135,15 +144,9 @@ def test_a_job_that_fails_as_the_disk_fills_is_not_a_failed_run(tmp_path, monkey
     assert pd.read_csv(tmp_path / "runs.csv").empty
 
 
-@pytest.mark.parametrize(
-    ("setting", "timeout_s", "status"), [(FAILING, 120, "failed"), (SMALL, 0.001, "killed")]
-)
-def test_a_failed_or_hung_job_is_recorded_with_blank_totals(tmp_path, setting, timeout_s, status):
-    measure_plan(replace(PLAN, runs={"r1": Run("grid", 1, setting)}, timeout_s=timeout_s), tmp_path)
-    for runs in (pd.read_csv(tmp_path / "runs.csv"), read_traces(tmp_path).runs):
-        assert list(runs["status"]) == [status]
-        assert runs[["runtime_s", "cpu_s", "cpu_cycles"]].isna().all(axis=None)
-        assert runs["error"].notna().all()
+def test_a_hung_job_is_recorded_with_blank_totals(tmp_path):
+    measure_plan(replace(PLAN, runs={"r1": RUNS["r1"]}, timeout_s=0.001), tmp_path)
+    assert last_run_without_totals(tmp_path) == ("killed", "still running after 0.001 s")
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path):
@@ -161,17 +164,15 @@ def test_two_campaigns_cannot_share_a_folder(tmp_path):
     os.close(handle)
 
 
-@pytest.mark.parametrize(
-    ("argument", "cause"),
-    [
-        ("OUT=data", "shipped traces"),
-        ("SEED=x", 'SEED is "x"'),
-        ("CLOCK_GHZ=2600", "in gigahertz"),
-        ("CAMPAIGN=u-champion", 'Did you mean "uchampion"'),
-    ],
-)
-def test_make_measure_names_a_mistake_and_keeps_the_shipped_traces(tmp_path, argument, cause):
+def test_make_measure_names_a_mistake_and_keeps_the_shipped_traces(tmp_path):
     checkout = Checkout(tmp_path)
     before = checkout.files("data")
-    assert cause in checkout.make("measure", "SETTING=tiny", argument, fails=True)
+    causes = {
+        "OUT=data": "shipped traces",
+        "SEED=x": 'SEED is "x"',
+        "CLOCK_GHZ=2600": "in gigahertz",
+        "CAMPAIGN=u-champion": 'Did you mean "uchampion"',
+    }
+    for argument, cause in causes.items():
+        assert cause in checkout.make("measure", "SETTING=tiny", argument, fails=True)
     assert checkout.files("data") == before

@@ -219,13 +219,6 @@ def test_on_one_core_a_job_uses_one_core(engine):
 
 
 @hadoop
-def test_more_mappers_than_the_input_allows_is_a_failed_run(engine):
-    result = engine.run_setting(Setting("wordcount", 0.0001, mappers=200, reducers=1), timeout_s=120)
-    assert result.status == "failed"
-    assert "not (200, 1, 200)" in result.error
-
-
-@hadoop
 def test_a_job_that_throws_is_failed_with_its_cause(engine):
     setting = Setting("terasort", 0.25, 1, 1)
     engine.input(setting).write_bytes(b"not a whole record" * 7)

@@ -67,6 +67,16 @@ def test_a_neighbour_that_dies_is_an_error_and_not_a_quiet_run(tmp_path, monkeyp
     assert list(repro.read_runs(tmp_path / "runs.csv")["neighbour"]) == ["memory"]
 
 
+def test_the_cluster_has_the_nodes_of_the_warm_up_too(tmp_path, monkeypatch):
+    def refuse(cluster, nodes):
+        raise repro.ReproError(f"{nodes} nodes")
+
+    monkeypatch.setattr(LoopbackCluster, "__init__", refuse)
+    runs = {"r1": Run("grid", 1, ClusterSetting("terasort", 1, 1, 1, nodes=2))}
+    with pytest.raises(repro.ReproError, match="4 nodes"):
+        measure_plan(Plan("test", {}, runs, [ClusterSetting("terasort", 1, 1, 1, nodes=4)]), tmp_path)
+
+
 def test_a_run_on_yarn_counts_the_whole_cluster_and_keeps_its_history(tmp_path, monkeypatch):
     daemon_counts = []
     at_work = LoopbackCluster.daemons_at_work

@@ -8,15 +8,14 @@ import time
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 
 import repro
 from repro.collect.jobs.benchmarks.build import build
-from repro.collect.jobs.engines.local import LocalEngine
-from repro.collect.jobs.job import Job, RunResult
 
-REPRO = [sys.executable, "-c", "from repro.cli.main import main; main()", "profile"]
+REPRO = [sys.executable, "-m", "repro", "profile"]
 BURN = "import time\nwhile time.process_time() < 0.3: pass"
 
 
@@ -53,15 +52,18 @@ def test_the_cpu_of_children_counts_even_if_nobody_waits_for_them():
     waited = f"import subprocess; subprocess.run({python(BURN)!r})"
     orphaned = f"import subprocess; subprocess.Popen({python(BURN)!r})"  # its pipe stays open until it ends
     both = f"{waited}; subprocess.run({python(orphaned)!r}, capture_output=True)"
-    assert LocalEngine().run(Job("burn", python(both)), {}, 60).cpu_s >= 0.6
+    assert repro.profile(python(both), grid={}, repeats=1)["cpu_s"].item() >= 0.6
 
 
 def test_a_hung_command_is_killed_with_all_that_it_started(tmp_path):
     code = """import pathlib, subprocess, time
 pathlib.Path('pid').write_text(str(subprocess.Popen(['sleep', '99'], start_new_session=True).pid))
 time.sleep(99)"""
-    result = LocalEngine().run(Job("hang", python(code)), {}, 2)
-    assert result == RunResult("killed", error="still running after 2 s")
+    with pytest.raises(repro.ReproError, match="No run succeeded"):
+        repro.profile(python(code), grid={}, repeats=1, timeout_s=1)
+    (run,) = pd.read_csv("runs.csv").itertuples()
+    assert (run.status, run.error) == ("killed", "still running after 1 s")
+    assert np.isnan([run.runtime_s, run.cpu_s]).all()
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
 
 

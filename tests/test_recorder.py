@@ -1,28 +1,37 @@
 """Saving a campaign run by run, and resuming it after a stop."""
 
+import csv
 import gzip
 
 import pytest
 
 from repro import InputError, files
-from repro.collect.jobs.trace_recorder import Recorder
+from repro.collect.jobs.campaigns import TraceFolder
+from repro.collect.jobs.job import Job, RunResult
+from repro.collect.jobs.series import PlannedRun
+from repro.collect.protocols.campaign_plan import Plan, Run, Setting
 
-COLUMNS = ["run_id", "status", "error"]
+RUN = Run("grid", 1, Setting("exim", 1, 1, 1))
+PLAN = Plan("test", {}, {"r1": RUN, "r10": RUN, "r2": RUN})  # "r10", cut short, looks like "r1"
+RECORD = {"hardware": {"cpu_model": "Xeon   E5645"}}
+RESULT = RunResult(
+    "failed",
+    error='two\r\nlines, "quoted" é',
+    samples=[(t_s, 0.5, 400, 1, 1, 1) for t_s in (1, 2)],
+    counters={"MAPS": 4},
+)
 
 
-def add(recorder, run_id):
-    run = {"run_id": run_id, "status": "failed", "error": 'two\r\nlines, "quoted" é'}
-    samples = [(run_id, "a", t_s, 0.5, 400, 1, 1, 1) for t_s in (1, 2)]
-    counters = [(run_id, "MAPS", 4)]
-    recorder.add(run, samples, counters)
+def opened(folder):
+    return TraceFolder(folder, PLAN, RECORD, save_history=None)
 
 
 def record(folder):
     """Record three runs, or those that are missing, and return the content of each file."""
-    recorder = Recorder(folder, COLUMNS)
-    for run_id in ("r1", "r10", "r2"):  # "r10", cut short, looks like "r1"
-        if run_id not in recorder.done:
-            add(recorder, run_id)
+    traces = opened(folder)
+    for run_id in PLAN.runs:
+        if run_id not in traces.done:
+            traces.tell(PlannedRun(run_id, Job("exim", []), {}, {"cpu_model": None}), "", RESULT)
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
@@ -44,7 +53,9 @@ def test_a_campaign_that_stops_after_any_byte_resumes_to_the_same_files(tmp_path
     monkeypatch.setattr(files.os, "fsync", lambda _: None)
     expected = record(tmp_path / "whole")
     total_bytes = sum(len(content) for content in expected.values())
-    for byte_count in range(total_bytes):
+    header_bytes = sum(content.index(b"\n") for content in expected.values())
+    # A header is written whole or not at all, so a few stops within those stand for the rest.
+    for byte_count in [*range(0, header_bytes, 10), *range(header_bytes, total_bytes)]:
         folder = tmp_path / str(byte_count)
         with monkeypatch.context() as patch:
             patch.setattr(files, "write_durably", disk_with_room_for(byte_count))
@@ -54,13 +65,13 @@ def test_a_campaign_that_stops_after_any_byte_resumes_to_the_same_files(tmp_path
 
 
 def test_an_error_of_several_lines_stays_in_its_row(tmp_path):
-    assert record(tmp_path)["runs.csv"].decode().splitlines()[1] == 'r1,failed,"two lines, ""quoted"" é"'
+    rows = list(csv.DictReader(record(tmp_path)["runs.csv"].decode().splitlines()))
+    assert [(row["cpu_model"], row["error"]) for row in rows] == [("Xeon E5645", 'two lines, "quoted" é')] * 3
 
 
 def test_sealing_compresses_the_samples_whole(tmp_path):
     plain = record(tmp_path)["samples.csv"]
-    (tmp_path / "campaign.json").write_text("{}")
-    Recorder(tmp_path, COLUMNS).seal()
+    opened(tmp_path).seal()
     assert gzip.decompress((tmp_path / "samples.csv.gz").read_bytes()) == plain
     assert not (tmp_path / "samples.csv").exists()
 
@@ -78,5 +89,5 @@ def test_a_folder_that_was_changed_is_refused_and_loses_nothing(tmp_path, damage
     damage(tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(InputError, match=cause):
-        Recorder(tmp_path, COLUMNS)
+        opened(tmp_path)
     assert {path: path.read_bytes() for path in before} == before

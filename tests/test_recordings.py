@@ -7,7 +7,7 @@ from checkout import ROOT
 from planted import planned_runs, plant
 
 from repro import InputError, import_runs
-from repro.collect.jobs.campaigns import plans_by_folder
+from repro.collect.jobs.campaigns import campaign, plans_by_folder
 from repro.collect.protocols import cpu_protocol, uchampion_protocol
 from repro.reproduce import paper_tasks
 from repro.study import read_uchampion_study
@@ -99,6 +99,12 @@ def test_a_jobs_passes_need_one_cpu_model_but_the_jobs_do_not(tmp_path, on_a_xeo
         waiting("terasort")
     with pytest.raises(InputError, match='Did you mean "terasort"'):
         waiting("terrasort")
+
+
+@pytest.mark.parametrize("name", ["yarn", "yarn_large", "cpus", "neighbours"])
+def test_a_campaign_that_needs_this_machine_is_not_sent_to_a_cluster(tmp_path, on_a_xeon, name):
+    with pytest.raises(InputError, match=f"The {name} campaign runs on this machine alone"):
+        list(campaign(name, "full", tmp_path, on="hadoop"))
 
 
 @pytest.mark.parametrize("folder", SHIPPED_CPUS + SHIPPED_PASSES, ids=lambda folder: folder.name)

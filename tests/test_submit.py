@@ -9,10 +9,7 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.cli import job_flags
-from repro.cli.main import parser
-from repro.collect.jobs import runs_file
-from repro.collect.jobs.job_options import JobOptions
+from repro.collect.jobs import series
 from repro.collect.jobs.stores.disk import DiskStore
 from repro.collect.jobs.stores.sampling import sample_input
 from repro.collect.jobs.stores.store import hadoop_pattern
@@ -145,13 +142,15 @@ def test_hadoop_is_given_several_files_as_a_pattern():
         ("--jar lib/examples.jar -- terasort in", "examples.jar terasort"),
         ("--jar etl.jar -- {input}", "etl.jar"),
         ("-- python -u jobs/a.py", "a.py"),
-        ("--on spark -- --jars dep.jar app.py", "app.py"),
+        ("-- spark-submit --jars dep.jar app.py", "app.py"),
         ("-- /bin/xz -T2", "xz"),
     ],
 )
-def test_two_programs_do_not_share_a_default_name(line, name):
-    args = parser().parse_args(["submit", *line.split()])
-    assert JobOptions(**job_flags.keywords(args)).job_name() == name
+def test_two_programs_do_not_share_a_default_name(cli, line, name):
+    Path("lib").mkdir()
+    Path("lib/examples.jar").touch()
+    Path("etl.jar").touch()
+    assert f"has 0 runs of {name} with" in cli(f"submit --input in {line}").error
 
 
 def test_sample_runs_stop_when_nothing_works(cli):
@@ -198,12 +197,12 @@ def test_the_function_raises_if_the_job_fails_and_saves_the_run():
 
 def test_the_history_is_read_once_however_many_sample_runs_there_are(cli, monkeypatch):
     reads = []
-    stored_runs = runs_file.stored_runs
+    stored_runs = series.stored_runs
 
     def read_and_count(path, *arguments, **options):
         reads.append(path)
         return stored_runs(path, *arguments, **options)
 
-    monkeypatch.setattr(runs_file, "stored_runs", read_and_count)
+    monkeypatch.setattr(series, "stored_runs", read_and_count)
     assert "known from 3 runs" in cli(f"{SUBMIT} --profile-runs 3", *COPY).out
     assert reads == [Path("runs.csv")]
