@@ -91,7 +91,9 @@ def test_a_run_on_yarn_counts_the_whole_cluster_and_keeps_its_history(tmp_path, 
         "r1": Run("nodes", 1, ClusterSetting("terasort", 1, 2, 1, nodes=1)),
         "r2": Run("grid", 1, ClusterSetting("terasort", 1, 1, 1, nodes=2)),
     }
-    measure_plan(replace(cpu_protocol.yarn_large_plans("quick")["terasort-1"], runs=runs, warm_up=[]), tmp_path)
+    measure_plan(
+        replace(cpu_protocol.yarn_large_plans("quick")["terasort-1"], runs=runs, warm_up=[]), tmp_path
+    )
 
     assert daemon_counts == [4 + 1, 4 + 2]
     traces = read_traces(tmp_path)

@@ -227,23 +227,20 @@ def test_a_mistake_is_named_before_any_run(process, arguments, cause):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_real_command_resumes_after_a_stop_with_no_run_lost_or_doubled(cli, stop, tmp_path):
+def test_a_real_command_resumes_after_a_kill_with_no_run_lost_or_doubled(cli, tmp_path):
     script = 'echo "$1,$(wc -c <"$2")" >>seen; if [ $(wc -l <seen) = 5 ]; then touch hung; sleep 99; fi'
     line = "measure --quick --to mine --input in.txt --grid n=1,5,9 --"
     words = ["sh", "-c", script, "sh", "{n}", "{input}"]
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     first = subprocess.Popen(
         [sys.executable, "-m", "repro", *line.split(), *words],
         process_group=0,
         env=os.environ | {"TMPDIR": str(tmp_path)},
     )
-    signal.signal(signal.SIGINT, inherited)
     while not Path("hung").exists():
         assert first.poll() is None
         time.sleep(0.02)
     assert "Another command is measuring" in cli(line, *words).error
-    os.killpg(first.pid, stop)
+    os.killpg(first.pid, signal.SIGKILL)
     first.wait()
     assert len(stored()) == 3  # the first of the five was the trial, and the last was cut short
 

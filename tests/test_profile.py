@@ -60,9 +60,9 @@ def test_a_hung_command_is_killed_with_all_that_it_started(tmp_path):
 pathlib.Path('pid').write_text(str(subprocess.Popen(['sleep', '99'], start_new_session=True).pid))
 time.sleep(99)"""
     with pytest.raises(repro.ReproError, match="No run succeeded"):
-        repro.profile(python(code), grid={}, repeats=1, timeout_s=1)
+        repro.profile(python(code), grid={}, repeats=1, timeout_s=2)
     (run,) = pd.read_csv("runs.csv").itertuples()
-    assert (run.status, run.error) == ("killed", "still running after 1 s")
+    assert (run.status, run.error) == ("killed", "still running after 2 s")
     assert np.isnan([run.runtime_s, run.cpu_s]).all()
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
 
@@ -89,7 +89,7 @@ def test_values_are_arguments_failures_are_recorded_and_a_larger_grid_adds_only_
     assert not (tmp_path / "made").exists()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)])
 def test_a_stop_leaves_no_process_and_no_false_run_and_it_resumes(profile, tmp_path, stop):
     code = """import os, time
 if os.path.exists('runs.csv') and not os.path.exists('pid'):

@@ -12,10 +12,7 @@ from checkout import ROOT
 from planted import planned_runs
 
 from repro import InputError
-from repro.collect.protocols import (
-    cpu_protocol,
-    uchampion_protocol
-)
+from repro.collect.protocols import cpu_protocol, uchampion_protocol
 from repro.collect.protocols.campaign_plan import ClusterSetting, NeighbourSetting, Plan, Run, Setting
 
 PLANS = {"cpu_usage": cpu_protocol.plan, "uchampion": uchampion_protocol.plan, "yarn": cpu_protocol.yarn_plan}

@@ -32,7 +32,9 @@ def cpus(tmp_path):
 
 @pytest.fixture
 def on_a_xeon(monkeypatch):
-    monkeypatch.setattr("repro.collect.jobs.campaigns.hardware", lambda: {"cpu_model": "Intel(R) Xeon(R) @ 2.00GHz"})
+    monkeypatch.setattr(
+        "repro.collect.jobs.campaigns.hardware", lambda: {"cpu_model": "Intel(R) Xeon(R) @ 2.00GHz"}
+    )
 
 
 def test_recordings_are_read_as_one_campaign(cpus):

@@ -26,7 +26,7 @@ def test_samples_add_up_to_the_work_done_and_leave_the_probe_out(tmp_path, work_
     command = [sys.executable, "-c", WORKER, str(work_s), done]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as worker:
         worker.stdout.readline()
-        sampler = Sampler(worker.pid, allowed)
+        sampler = Sampler(worker.pid, allowed, interval_s=0.005)
         worker.stdin.write(b"\n")
 
         def ended(wait_s):

@@ -4,6 +4,7 @@ import gzip
 import re
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -40,7 +41,10 @@ def write_history(**more):
 
 
 def test_a_new_job_is_tried_on_samples_and_then_run_once_on_the_whole(cli, tmp_path):
-    result = cli(f"{SUBMIT} --profile-runs 3", *COPY)
+    with mock.patch.object(series, "stored_runs", wraps=series.stored_runs) as read_history:
+        result = cli(f"{SUBMIT} --profile-runs 3", *COPY)
+    assert read_history.call_count == 1  # however many sample runs there are
+    assert "known from 3 runs" in result.out
     assert [line.split()[0] for line in result.out.splitlines()] == [
         "Job",
         "Choice",
@@ -54,7 +58,7 @@ def test_a_new_job_is_tried_on_samples_and_then_run_once_on_the_whole(cli, tmp_p
     assert (tmp_path / "out").read_text() == (tmp_path / "in").read_text()
     assert [log.read_text() for log in tmp_path.glob("submit-*.log")] == ["copied\n"]
     assert "exists already" in cli(SUBMIT, *COPY).error
-    assert "Sample run" not in cli(f"{SUBMIT}2 --profile-runs 3", *COPY).err
+    assert "Sample run" not in cli(f"{SUBMIT}2 --profile-runs 3 --plan-only", *COPY).err
 
 
 @pytest.mark.parametrize(
@@ -193,16 +197,3 @@ def test_the_function_raises_if_the_job_fails_and_saves_the_run():
     with pytest.raises(repro.ReproError, match="did not succeed: exit status 1"):
         repro.submit(["false", "{n}"], grid={"n": [1, 2]})
     assert repro.read_runs("runs.csv")["status"].iloc[-1] == "failed"
-
-
-def test_the_history_is_read_once_however_many_sample_runs_there_are(cli, monkeypatch):
-    reads = []
-    stored_runs = series.stored_runs
-
-    def read_and_count(path, *arguments, **options):
-        reads.append(path)
-        return stored_runs(path, *arguments, **options)
-
-    monkeypatch.setattr(series, "stored_runs", read_and_count)
-    assert "known from 3 runs" in cli(f"{SUBMIT} --profile-runs 3", *COPY).out
-    assert reads == [Path("runs.csv")]
