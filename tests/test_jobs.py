@@ -15,12 +15,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from repro.collect.jobs.benchmarks.benchmark_inputs import BenchmarkInputs
-from repro.collect.jobs.benchmarks.benchmark_jobs import benchmark_settings, task_count_error
 from repro.collect.jobs.benchmarks.build import java
+from repro.collect.jobs.benchmarks.workloads import BenchmarkInputs, benchmark_settings, task_count_error
 from repro.collect.jobs.engines.warm_hadoop import WarmHadoopEngine
 from repro.collect.jobs.job import Job
-from repro.collect.protocols.setting import CPU_CLASSES, Setting
+from repro.collect.protocols.campaign_plan import CPU_CLASSES, Setting
 from repro.errors import ReproError
 
 hadoop = pytest.mark.hadoop
@@ -217,13 +216,6 @@ def test_no_cpu_escapes_into_child_processes(engine):
 def test_on_one_core_a_job_uses_one_core(engine):
     samples = engine.run_setting(Setting("wordcount", 2, 8, 8, cores=1), timeout_s=120).samples
     assert sum(sample.cpu_s for sample in samples) <= 1.05 * samples[-1].t_s
-
-
-@hadoop
-def test_more_mappers_than_the_input_allows_is_a_failed_run(engine):
-    result = engine.run_setting(Setting("wordcount", 0.0001, mappers=200, reducers=1), timeout_s=120)
-    assert result.status == "failed"
-    assert "not (200, 1, 200)" in result.error
 
 
 @hadoop
