@@ -13,6 +13,7 @@ import json
 import re
 import shlex
 import subprocess
+import tempfile
 import threading
 import time
 from collections import Counter, defaultdict
@@ -60,6 +61,7 @@ MAX_USER_DATA_BYTES = 16_384
 # The user has the IAM policy of the docs, and no other. Its resources and conditions are not checked.
 POLICY = json.loads(re.search(r"```json(.*?)```", (ROOT / "docs/aws.md").read_text(), re.DOTALL)[1])
 ALLOWED = {action.partition(":")[2] for statement in POLICY["Statement"] for action in statement["Action"]}
+ALLOWED.add("GetCallerIdentity")  # AWS asks no permission for it.
 
 
 class Refusal(Exception):
@@ -82,7 +84,9 @@ class Aws:
         self._moto = DomainDispatcherApplication(create_backend_app)
         self._server = make_server("127.0.0.1", 0, self._serve, threaded=True, request_handler=QuietHandler)
         self.url = f"http://127.0.0.1:{self._server.port}"
+        self._state_folder = tempfile.TemporaryDirectory()
         self.environment = {
+            "XDG_STATE_HOME": self._state_folder.name,
             "AWS_ACCESS_KEY_ID": "testing",
             "AWS_SECRET_ACCESS_KEY": "testing",
             "AWS_DEFAULT_REGION": "us-east-1",
@@ -118,6 +122,7 @@ class Aws:
         self.console_has_output = True
         self.runs_user_data = True  # an image without cloud-init does not
         self.allowed = set(ALLOWED)
+        self.caller = "user/ann"
         self.nitro = True
 
     def reset(self):
@@ -128,6 +133,7 @@ class Aws:
 
     def close(self):
         self._server.shutdown()
+        self._state_folder.cleanup()
         BackendDict.reset()
 
     def running(self):
@@ -243,6 +249,11 @@ class Aws:
         if first_parameters != parameters:
             raise Refusal("IdempotentParameterMismatch")
         return response
+
+    def GetCallerIdentity(self, _parameters, _moto):
+        arn = f"arn:aws:sts::123456789012:{self.caller}"
+        result = f"<GetCallerIdentityResult><Arn>{arn}</Arn></GetCallerIdentityResult>"
+        return Response(f"<GetCallerIdentityResponse>{result}</GetCallerIdentityResponse>")
 
     def DescribeInstances(self, parameters, moto):
         if "Filter.1.Name" in parameters and "InstanceId.1" not in parameters:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -18,6 +17,7 @@ HOME = Path(pyspark.__file__).parent
 ENVIRONMENT = {
     "SPARK_HOME": str(HOME),
     "SPARK_LOCAL_IP": "127.0.0.1",
+    "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1",  # A JVM that lives for seconds then needs far less CPU.
     "PYSPARK_PYTHON": sys.executable,
     "PATH": f"{HOME / 'bin'}:{os.environ['PATH']}",
 }
@@ -26,89 +26,51 @@ ENVIRONMENT = {
 @contextlib.contextmanager
 def standalone(folder):
     """Yields the master's URL. Each worker offers four cores, whatever the machine has."""
-    reservations = contextlib.ExitStack()
-    port, web, *others = (reservations.enter_context(reserved_port()) for _ in range(4))
-    url, started = f"spark://127.0.0.1:{port}", []
-    commands = [["master.Master", "--port", port, "--webui-port", web]] + [
-        [
-            "worker.Worker",
-            "--cores",
-            4,
-            "--memory",
-            "2g",
-            "--webui-port",
-            own,
-            "--work-dir",
-            folder / str(own),
-            url,
-        ]
-        for own in others
-    ]
-    environment = os.environ | ENVIRONMENT | {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
-    try:
-        with (folder / "spark.log").open("w") as log:
-            for name, *words in commands:
-                command = [
-                    HOME / "bin/spark-class",
-                    f"org.apache.spark.deploy.{name}",
-                    "--host",
-                    "127.0.0.1",
-                    *words,
-                ]
-                started.append(
-                    psutil.Popen(
-                        list(map(str, command)), env=environment, stdout=log, stderr=subprocess.STDOUT
-                    )
-                )
-        deadline = time.monotonic() + 180
-        while _workers(web) < 2:
-            assert time.monotonic() < deadline, (folder / "spark.log").read_text()
-            time.sleep(0.5)
+    log = folder / "spark.log"
+    with contextlib.ExitStack() as stack:
+        port, web, *worker_webs = (stack.enter_context(reserved_port()) for _ in range(4))
+        url = f"spark://127.0.0.1:{port}"
+        words = f"master.Master --host 127.0.0.1 --port {port} --webui-port {web}"
+        stack.enter_context(_daemon(words, log, SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false"))
+        for own in worker_webs:
+            words = f"worker.Worker --host 127.0.0.1 --cores 4 --memory 2g --webui-port {own}"
+            stack.enter_context(_daemon(f"{words} --work-dir {folder}/{own} {url}", log))
+        _wait_for(f"http://127.0.0.1:{web}/json/", lambda reply: reply["aliveworkers"] == 2, log)
         yield url
-    finally:
-        for daemon in started:
-            with contextlib.suppress(psutil.Error):
-                for process in [*daemon.children(recursive=True), daemon]:
-                    process.kill()
-            daemon.wait()
-        reservations.close()
 
 
 @contextlib.contextmanager
 def history_server(events, count):
     """Yields the server's URL, once it lists `count` applications of the folder `events`."""
-    reservation = contextlib.ExitStack()
-    port = reservation.enter_context(reserved_port())
-    url = f"http://127.0.0.1:{port}"
-    options = (
-        f"-XX:TieredStopAtLevel=1 -Dspark.history.ui.port={port} -Dspark.history.fs.logDirectory={events}"
-    )
-    command = [HOME / "bin/spark-class", "org.apache.spark.deploy.history.HistoryServer"]
-    log_path = events.with_name("history.log")
-    with log_path.open("w") as log:
-        environment = os.environ | ENVIRONMENT | {"SPARK_HISTORY_OPTS": options}
-        server = subprocess.Popen(command, env=environment, stdout=log, stderr=subprocess.STDOUT)
+    log = events.with_name("history.log")
+    with reserved_port() as port:
+        url = f"http://127.0.0.1:{port}"
+        options = f"-Dspark.history.ui.port={port} -Dspark.history.fs.logDirectory={events}"
+        with _daemon("history.HistoryServer", log, SPARK_HISTORY_OPTS=options):
+            _wait_for(f"{url}/api/v1/applications", lambda reply: len(reply) >= count, log)
+            yield url
+
+
+@contextlib.contextmanager
+def _daemon(words, log, **variables):
+    command = [HOME / "bin/spark-class", *f"org.apache.spark.deploy.{words}".split()]
+    with log.open("a") as file:
+        environment = os.environ | ENVIRONMENT | variables
+        daemon = psutil.Popen(command, cwd=log.parent, env=environment, stdout=file, stderr=file)
     try:
-        deadline = time.monotonic() + 180
-        while _applications(url) < count:
-            assert time.monotonic() < deadline, log_path.read_text()
-            time.sleep(0.5)
-        yield url
+        yield
     finally:
-        server.kill()
-        server.wait()
-        reservation.close()
+        with contextlib.suppress(psutil.Error):
+            for process in [*daemon.children(recursive=True), daemon]:
+                process.kill()
+        daemon.wait()
 
 
-def _applications(url):
-    try:
-        return len(json.loads(fetch(f"{url}/api/v1/applications")))
-    except (WebError, ValueError):
-        return 0
-
-
-def _workers(port):
-    try:
-        return json.loads(fetch(f"http://127.0.0.1:{port}/json/"))["aliveworkers"]
-    except (WebError, ValueError):
-        return 0
+def _wait_for(url, is_ready, log):
+    deadline = time.monotonic() + 180
+    while True:
+        with contextlib.suppress(WebError, ValueError):
+            if is_ready(json.loads(fetch(url))):
+                return
+        assert time.monotonic() < deadline, log.read_text()
+        time.sleep(0.5)

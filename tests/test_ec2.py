@@ -18,14 +18,6 @@ from faults import FAULT_KINDS, with_each_fault
 from werkzeug import Response
 
 import repro
-from repro.advise.plan.swapping import Node
-from repro.collect.aws.account import Account
-from repro.collect.aws.budget import Budget
-from repro.collect.aws.ec2 import InstanceSupply
-from repro.collect.aws.lease import Lease
-from repro.collect.aws.live_swaps import cpu_odds, plan_reacquisition
-from repro.errors import AssumptionWarning, RunWarning
-from repro.lottery import Terms
 
 SURVEY = "survey m5.large --count 4 --yes"
 APPLY = f"reacquire --apply --hours 100 --speeds '{SLOW}=1,{FAST}=1.5' --format json --yes"
@@ -232,10 +224,10 @@ def test_a_templates_user_data_still_runs_beside_ours(aws, cli, user_data):
     assert own_script.startswith(JOIN)
 
 
-def test_a_template_that_we_may_not_read_keeps_its_user_data(aws, cli):
+def test_a_template_that_we_may_not_read_launches_nothing(aws, cli):
     aws.allowed.remove("DescribeLaunchTemplateVersions")
-    assert "Only SSM can tell" in start_from_template(aws, cli, JOIN.encode()).err
-    assert "UserData" not in aws.sent("RunInstances")[0]
+    assert "describe_launch_template_versions" in start_from_template(aws, cli, JOIN.encode()).error
+    assert aws.sent("RunInstances") == []
 
 
 @pytest.mark.parametrize(
@@ -271,23 +263,14 @@ def test_a_prompt_takes_only_yes_for_yes(aws, cli, monkeypatch, answer, launches
     assert len(aws.sent("RunInstances")) == launches
 
 
-def test_a_launch_that_a_cap_forbids_is_a_run_warning(aws):
-    with Lease(Account(), Budget(max_usd=10, max_launches=0, yes=True)) as lease:
-        lease.budget.confirm("This is a test.")
-        supply = InstanceSupply(lease, spec={}, usd_per_hour=0.1, role="candidate")
-        with pytest.warns(RunWarning, match="No more are launched. 1 more would pass the cap"):
-            assert supply.launch(2) == []
-    assert aws.calls == []
-
-
-def test_a_cpu_model_with_no_speed_is_an_assumption_warning():
-    speeds = {"Intel(R) Xeon(R) Platinum 8175M CPU @ 2.50GHz": 1}
-    with pytest.warns(AssumptionWarning, match=f"{FAST} has a share but no speed"):
-        odds = cpu_odds(speeds, shares={SLOW: 0.5, FAST: 0.5})
-    fleet = [Node("i-1", SLOW), Node("i-2", FAST), Node("i-3", None)]
-    with pytest.warns(AssumptionWarning, match=f"No speed is known for {FAST}, an unread CPU"):
-        assert plan_reacquisition(odds, fleet, Terms(usd_per_hour=1, hours=1)).fleet == {SLOW: 1}
-    assert cpu_odds(speeds={}, shares={SLOW: 1}) is None
+def test_nodes_with_no_known_speed_are_kept_with_a_warning(aws, cli):
+    fleet = aws.own_instances([SLOW, FAST]) + aws.own_instances([SLOW], ssm_role=False)
+    line = f"reacquire --apply --hours 1 --format json --instances {','.join(fleet)} --shares '{SLOW}=0.5,{FAST}=0.5'"
+    result = cli(line, "--speeds", "Intel(R) Xeon(R) Platinum 8175M CPU @ 2.50GHz=1")
+    assert f"{FAST} has a share but no speed" in result.err
+    assert f"No speed is known for {FAST}, an unread CPU" in result.err
+    assert json.loads(result.out)["fleet"] == dict(zip(fleet, [SLOW, FAST, None], strict=True))
+    assert "--speeds" in cli(line).error
 
 
 def test_of_a_live_fleet_only_what_we_launched_is_terminated(aws, cli):
@@ -323,7 +306,10 @@ def test_swapping_stops_at_a_cap(aws, cli, cap, launches):
     # Each launch costs a minute, $0.0016, and needs room for 20 minutes, $0.032.
     aws.draws = itertools.repeat(SLOW)
     (node,) = aws.own_instances([SLOW])
-    assert cli(f"{APPLY} {cap} --instances {node}").error is None
+    result = cli(f"{APPLY} {cap} --instances {node}")
+    assert result.error is None
+    if "usd" in cap:  # The plan itself keeps to the cap on launches.
+        assert "No more are launched. 1 more machines" in result.err
     assert len(aws.sent("RunInstances")) == launches
 
 
@@ -417,6 +403,58 @@ def test_cleanup_terminates_what_a_killed_command_left(aws, cli):
     assert aws.left() == users_own
 
 
+def leave_a_machine(aws, cli):
+    """Return the id of an instance that a survey launched, and could not terminate."""
+    before = set(aws.left())
+    aws.refusals["TerminateInstances"] = [Refusal("UnauthorizedOperation", 403)] * 99
+    assert "may still be running" in cli("survey m5.large --count 1 --yes").error
+    aws.refusals.clear()
+    (left,) = set(aws.left()) - before
+    return left
+
+
+@pytest.mark.parametrize(
+    ("colleague", "same_home"),
+    [("assumed-role/Data/session-1700000000", False), ("assumed-role/Data/bob", True)],
+    ids=["the same name in AWS", "the same login on this machine"],
+)
+def test_cleanup_keeps_the_machine_of_a_colleague_who_shares_our_role(
+    aws, cli, monkeypatch, tmp_path, colleague, same_home
+):
+    aws.caller = colleague
+    theirs = leave_a_machine(aws, cli)
+    if not same_home:
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another home"))
+    aws.caller = "assumed-role/Data/session-1700000000"
+    ours = leave_a_machine(aws, cli)
+
+    aws.caller = "assumed-role/Data/session-1700003600"  # our next session
+    result = cli("cleanup --yes")
+    assert (result.error, aws.left()) == (None, [theirs])
+    assert result.out.startswith(ours)
+    assert f"{theirs} belongs to assumed-role/Data/" in result.err
+
+    assert cli("cleanup --yes --everyone").error is None
+    assert aws.left() == []
+
+
+def test_cleanup_ends_a_machine_with_no_owners_tag_only_if_its_run_is_named(aws, cli):
+    earlier = aws.own_instances([SLOW], FLEET_TAGS | {"mapreduce-repro:role": "candidate"})
+    assert "no owner's tag, so it keeps running. To end it, add --run earlier" in cli("cleanup --yes").err
+    assert aws.left() == earlier
+    assert cli("cleanup --yes --run earlier").error is None
+    assert aws.left() == []
+
+
+def test_cleanup_knows_our_machine_if_our_home_cannot_be_written(aws, cli, monkeypatch, tmp_path):
+    (tmp_path / "no folder").touch()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "no folder"))
+    leave_a_machine(aws, cli)
+    aws.allowed.remove("ListClusters")  # Nor does a refusal by EMR stop it.
+    assert "EMR could not be listed" in cli("cleanup --yes").error
+    assert aws.left() == []
+
+
 def test_cleanup_reads_every_page_and_a_protected_instance_does_not_stop_it(aws, cli):
     tags = FLEET_TAGS | {"mapreduce-repro:role": "candidate"}
     for _ in range(7):  # EC2's pages count launches, not instances.
@@ -428,7 +466,9 @@ def test_cleanup_reads_every_page_and_a_protected_instance_does_not_stop_it(aws,
             raise Refusal("OperationNotPermitted")
 
     aws.fault = protect
-    assert "OperationNotPermitted" in cli("cleanup --yes").error
+    error = cli("cleanup --yes --everyone").error
+    assert "OperationNotPermitted" in error
+    assert error.endswith("repro cleanup --region us-east-1 --everyone")
     assert aws.left() == [protected]
 
 

@@ -2,8 +2,6 @@
 
 import contextlib
 import itertools
-import subprocess
-import time
 
 import pandas as pd
 import pytest
@@ -15,9 +13,7 @@ from logs import event, jhist, task
 import repro
 from repro import ReproError
 from repro.collect.aws.account import Account
-from repro.collect.jobs.hadoop.site_files import write_site
-from repro.collect.jobs.stores.s3 import S3Store
-from repro.collect.logs.hadoop_conf import JOB_ID
+from repro.collect.jobs.engines.emr import S3Store
 
 JOB = "--on emr --job etl --jar s3://data/etl.jar --input s3://data/in --grid instance_type=m5.xlarge --yes"
 SUBMIT = f"submit {JOB} --output s3://data/out --grid nodes=2,4,8 --grid reducers=3"
@@ -27,6 +23,10 @@ SWAPS = f"--speeds '{SLOW}=1,{FAST}=2' --max-usd 100"
 
 @pytest.fixture(autouse=True)
 def bucket(aws):
+    fill_bucket(aws)
+
+
+def fill_bucket(aws):
     aws.s3.create_bucket(Bucket="data")
     for each in aws.s3.list_objects_v2(Bucket="data").get("Contents", []):
         aws.s3.delete_object(Bucket="data", Key=each["Key"])
@@ -147,10 +147,10 @@ def test_the_step_waits_for_all_nodes_and_a_cluster_that_stays_short_makes_no_ru
 def test_the_fee_is_the_one_that_aws_lists_and_else_a_quarter_with_a_warning(aws, cli):
     line = f"profile {JOB} --grid nodes=1 --repeats 1 --price 4".replace("m5.xlarge", "m5.24xlarge")
     assert "a quarter" not in cli(line, *WORDS).err
-    aws.allowed -= {"GetProducts", "ListSupportedInstanceTypes"}
-    said = cli(f"{line} --job another", *WORDS).err
-    assert "a quarter" in said
-    assert "assumed to offer every instance type" in said
+    aws.allowed.remove("GetProducts")
+    assert "a quarter" in cli(f"{line} --job another", *WORDS).err
+    aws.allowed.remove("ListSupportedInstanceTypes")
+    assert "refused emr list_supported_instance_types" in cli(f"{line} --job third", *WORDS).error
     assert list(repro.read_runs("runs.csv")["cluster_usd_per_hour"]) == [2 * 4.27, 2 * 5]
 
 
@@ -323,7 +323,16 @@ def test_a_jars_history_shows_a_setting_that_it_overruled(aws, cli):
     assert aws.left() == []
 
 
-def test_cleanup_ends_our_clusters_and_no_other(aws, cli):
+def test_cleanup_ends_a_cluster_only_for_the_one_who_started_it(aws, cli):
+    aws.refusals["TerminateJobFlows"] = [Refusal("AccessDenied", 403)] * 99
+    assert "may still be running" in cli(f"profile {JOB} --grid nodes=1 --repeats 1", *WORDS).error
+    aws.refusals.clear()
+    for aws.caller, left in [("user/bob", ["j-1"]), ("user/ann", [])]:
+        assert cli("cleanup --yes").error is None
+        assert aws.left() == left
+
+
+def test_cleanup_for_everyone_ends_the_clusters_with_our_tags_and_no_other(aws, cli):
     groups = {"InstanceGroups": [{"InstanceRole": "CORE", "InstanceCount": 1}]}
     tags = [{"Key": "mapreduce-repro:run", "Value": "abc"}, {"Key": "mapreduce-repro:role", "Value": "job"}]
     for name, given in [
@@ -332,7 +341,7 @@ def test_cleanup_ends_our_clusters_and_no_other(aws, cli):
         *[("mapreduce-repro-abc-1", tags)] * 3,
     ]:
         aws.emr.RunJobFlow({"Name": name, "Tags": given, "Instances": groups})
-    assert cli("cleanup --yes").error is None
+    assert cli("cleanup --yes --everyone").error is None
     assert [aws.emr.clusters[each].request["Tags"] for each in aws.left()] == [[], []]
 
     protected = groups | {"TerminationProtected": True}
@@ -340,7 +349,7 @@ def test_cleanup_ends_our_clusters_and_no_other(aws, cli):
         aws.emr.RunJobFlow({"Name": "mapreduce-repro-abc", "Tags": tags, "Instances": each})
         for each in (protected, groups)
     ]
-    assert "may still be running" in cli("cleanup --yes").error
+    assert "may still be running" in cli("cleanup --yes --everyone").error
     assert aws.left()[2:] == [made[0]["JobFlowId"]]
 
 
@@ -370,58 +379,3 @@ def test_a_failure_at_any_operation_of_a_whole_submit_leaves_nothing_running(aws
         operations
     )
     assert operations.count("RunJobFlow") == 2
-
-
-@pytest.mark.hadoop
-def test_end_to_end_with_the_step_run_on_a_real_yarn_cluster(aws, cli, yarn, tmp_path):
-    def hadoop(*words, **options):
-        return subprocess.run(["hadoop", *map(str, words)], capture_output=True, check=True, **options).stdout
-
-    def on_yarn(request, step):
-        """As EMR would, but with HDFS standing in for S3."""
-        (conf := tmp_path / request["Name"]).mkdir()
-        for path in (yarn.folder / "conf").glob("*.*"):
-            (conf / path.name).write_bytes(path.read_bytes())
-        write_site(
-            conf / "mapred-site.xml", request["Configurations"][0]["Properties"], conf / "mapred-site.xml"
-        )
-        jar, (job, source, output) = step["HadoopJarStep"].values()
-        aws.s3.download_file("data", jar.removeprefix("s3://data/"), str(conf / "job.jar"))
-        for each in aws.s3.list_objects_v2(Bucket="data", Prefix=source.removeprefix("s3://data/") + "/")[
-            "Contents"
-        ]:
-            data = aws.s3.get_object(Bucket="data", Key=each["Key"])["Body"].read()
-            hadoop("fs", "-put", "-", f"/emr/{each['Key']}", input=data)
-        began = time.time()
-        with contextlib.suppress(subprocess.CalledProcessError):
-            hadoop(
-                "--config",
-                conf,
-                "jar",
-                conf / "job.jar",
-                job,
-                *(p.replace("s3://data", "/emr") for p in (source, output)),
-            )
-            seconds = time.time() - began
-            hadoop("fs", "-get", "/tmp/hadoop-yarn/staging/history", conf)
-            job_id = max(JOB_ID.findall(" ".join(path.name for path in conf.rglob("*.jhist"))))
-            files = conf.rglob(f"{job_id}*")
-            aws.emr.logs = {f"hadoop-mapreduce/history/{path.name}": path.read_bytes() for path in files}
-            return "COMPLETED", seconds
-        return "FAILED", 0
-
-    write_history(40, job="wordcount", mappers=2)
-    aws.emr.work = on_yarn
-    line = SUBMIT.replace(
-        "--job etl --jar s3://data/etl.jar", "--benchmark wordcount --staging s3://data/staging"
-    )
-    assert cli(f"{line} --grid mappers=2").error is None
-    assert sorted(hadoop("fs", "-cat", "/emr/out/part-r-0000[012]").splitlines()) == [
-        b"%c\t1000" % c for c in b"abc"
-    ]
-    ran = repro.import_runs(yarn.history_url).iloc[-1]
-    assert (ran["mappers"], ran["reducers"]) == (2, 3)
-    row = repro.read_runs("runs.csv").iloc[-1]
-    assert row["runtime_s"] > ran["runtime_s"]
-    assert row["cpu_s"] == ran["cpu_s"]
-    assert aws.left() == stored(aws) == []

@@ -9,8 +9,8 @@ import pytest
 from logs import jhist
 
 from repro import ReproError
-from repro.collect.jobs.hadoop import job_history
-from repro.collect.jobs.hadoop.site_files import write_site
+from repro.collect.jobs.hadoop.client import find_history, wait_for_job
+from repro.collect.jobs.hadoop.conf import write_site
 
 JOB_ID = "job_1700000000000_0001"
 
@@ -70,9 +70,8 @@ def test_files_are_found_in_our_own_folder_at_once_or_else_once_they_are_moved(
     write_site(tmp_path / f"{JOB_ID}_conf.xml", {"mapreduce.job.reduces": 0})
     client = Client(tmp_path, conf, intermediate, done)
     monkeypatch.setenv("HADOOP_USER_NAME", user)
-    monkeypatch.setattr(
-        job_history, "time", SimpleNamespace(monotonic=lambda: client.now_s, sleep=lambda _: None)
-    )
-    run, _ = job_history.wait_for_job(job_history.find_history(client, None), JOB_ID)
+    clock = SimpleNamespace(monotonic=lambda: client.now_s, sleep=lambda _: None)
+    monkeypatch.setattr("repro.collect.jobs.hadoop.client.time", clock)
+    run, _ = wait_for_job(find_history(client, None), JOB_ID)
     assert run.row["run_id"] == JOB_ID
     assert least_s < client.now_s < most_s

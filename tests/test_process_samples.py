@@ -6,12 +6,7 @@ import sys
 import psutil
 import pytest
 
-from repro.collect.jobs.hadoop.process_samples import (
-    Reading,
-    readings_around,
-    record_readings,
-    samples_from_readings,
-)
+from repro.collect.jobs.hadoop.samples import Reading, readings_around, record_readings, samples_from_readings
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="measuring needs Linux")
 

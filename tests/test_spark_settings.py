@@ -3,7 +3,7 @@
 import pytest
 
 from repro import InputError
-from repro.collect.jobs.engines.spark_settings import SparkSetup, read_defaults
+from repro.collect.jobs.engines.spark import SparkSetup, read_defaults
 from repro.collect.jobs.job import Job
 
 STANDALONE = "spark://127.0.0.1:7077"

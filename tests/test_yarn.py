@@ -1,23 +1,35 @@
-"""Real jobs on a real YARN cluster on loopback."""
+"""Real jobs on the real YARN cluster of `make cluster`, which its owner can use, and no other user."""
 
 import contextlib
+import getpass
 import json
 import os
+import re
+import shutil
 import signal
+import socket
 import subprocess
+import tempfile
 import threading
+import time
 import zipfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
 from checkout import Checkout
+from test_emr import SUBMIT, fill_bucket, stored, write_history
 
 import repro
 from repro.collect.jobs.benchmarks.build import build, class_path, java
 from repro.collect.jobs.campaigns import measure_plan
-from repro.collect.jobs.hadoop.task_samples import Probe, samples_from_tasks
+from repro.collect.jobs.hadoop.conf import write_site
+from repro.collect.jobs.hadoop.samples import Probe, samples_from_tasks
 from repro.collect.logs.history_server import Task
 from repro.collect.logs.web import fetch
 from repro.collect.protocols import cpu_protocol, uchampion_protocol
@@ -26,6 +38,103 @@ from repro.collect.protocols.setting import Setting
 from repro.traces import read_traces
 
 hadoop = pytest.mark.hadoop
+IS_ROOT = os.geteuid() == 0
+needs_root = pytest.mark.skipif(not IS_ROOT, reason="only root can act as a second user")
+
+
+@pytest.fixture(scope="module")
+def made_cluster(tmp_path_factory):
+    """One `make cluster` for all tests, as a second terminal finds it. Ctrl-C must then leave nothing of it."""
+    checkout = Checkout(tmp_path_factory.mktemp("cluster") / "my checkout")
+    process = checkout.start("cluster", "NODES=2")
+    try:
+        said = ""
+        while "cluster.env" not in said:
+            line = process.stdout.readline()
+            assert line, said
+            said += line
+        url, history_url = re.findall(r"http://\S+", said)
+        names = ["PATH", "HADOOP_CONF_DIR", "SPARK_CONF_DIR"]
+        script = f". build/cluster.env && printenv {' '.join(names)}"
+        values = subprocess.check_output(script, shell=True, cwd=checkout.root, text=True).splitlines()
+        folder = Path(values[1]).parent
+        environment = dict(zip(names, values, strict=True))
+        yield SimpleNamespace(
+            url=url, history_url=history_url, folder=folder, environment=environment, checkout=checkout
+        )
+        started = psutil.Process(process.pid).children(recursive=True)
+    finally:
+        os.killpg(process.pid, signal.SIGINT)
+        process.communicate(timeout=60)
+    assert not psutil.wait_procs(started, 10)[1]
+    assert not folder.exists()
+
+
+@pytest.fixture
+def yarn(made_cluster, monkeypatch):
+    for name, value in made_cluster.environment.items():
+        monkeypatch.setenv(name, value)
+    return made_cluster
+
+
+def reply_to(user, port, request=""):
+    """All that a port of the cluster sends to a process of this user."""
+    script = 'exec 3<>/dev/tcp/127.0.0.1/$0 || exit 9; printf %s "$1" >&3; cat <&3'
+    done = subprocess.run(
+        ["bash", "-c", script, str(port), request],
+        user=user,
+        cwd="/",
+        capture_output=True,
+        text=True,
+        timeout=90,
+    )
+    assert done.returncode != 9, done.stderr
+    return done.stdout
+
+
+def admits_only_its_owner(port):
+    """A server takes connections in order. So when it has closed the later one, it has judged ours too."""
+    with socket.create_connection(("127.0.0.1", port)) as ours:
+        reply = reply_to("nobody", port)
+        ours.setblocking(False)
+        try:
+            is_ours_open = bool(ours.recv(1))
+        except BlockingIOError:
+            is_ours_open = True
+    return is_ours_open and not reply
+
+
+@contextlib.contextmanager
+def watch_ports(yarn):
+    """Yields the names of the cluster's JVMs that listen during the block. Then checks each of their ports."""
+    verdicts = defaultdict(dict)
+    done = threading.Event()
+
+    def look():
+        for process in psutil.process_iter(["name", "cmdline"]):
+            if process.info["name"] != "java" or str(yarn.folder) not in " ".join(
+                process.info["cmdline"] or []
+            ):
+                continue
+            name = re.findall(r" org\.apache\.[\w.]+\.(\w+)", " ".join(process.info["cmdline"]))[0]
+            with contextlib.suppress(psutil.Error):
+                for each in process.net_connections():
+                    if each.status == "LISTEN" and each.laddr not in verdicts[name]:
+                        is_private = not IS_ROOT or admits_only_its_owner(each.laddr.port)
+                        verdicts[name][each.laddr] = is_private and each.laddr.ip == "127.0.0.1"
+
+    def keep_looking():
+        while not done.wait(1):
+            look()
+
+    with ThreadPoolExecutor() as pool:
+        looking = pool.submit(keep_looking)
+        try:
+            yield verdicts.keys()
+        finally:
+            done.set()
+    looking.result()
+    assert all(all(ports.values()) for ports in verdicts.values()), verdicts
 
 
 def fs(*words, **options):
@@ -71,27 +180,22 @@ def old_api_jar(tmp_path_factory):
 
 
 @hadoop
-def test_a_jar_gets_its_settings_its_row_is_its_historys_and_nothing_listens_beyond_loopback(
+def test_a_jar_gets_its_settings_its_row_is_its_historys_and_every_port_is_private(
     yarn, cli, examples, tmp_path
 ):
     (tmp_path / "logs").mkdir()
     fs("-put", "-", "/text/in", input="a b c\n" * 6000)
-    heard, done = {}, threading.Event()
-
-    def listen():
-        while not done.wait(1):
-            for process in psutil.process_iter(["cwd", "name"]):
-                with contextlib.suppress(psutil.Error):
-                    if process.info["name"] == "java" and str(yarn.folder) in (process.info["cwd"] or ""):
-                        ips = {each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"}
-                        heard.setdefault(process.cmdline()[-1].rpartition(".")[2], set()).update(ips)
-
-    threading.Thread(target=listen).start()
     line = "profile --on hadoop --input /text --grid mappers=3,reducers=2,sort_mb=7 --repeats 1 --jar"
-    result = cli(line, examples, "--", "wordcount", "{input}", "{output}")
-    done.set()
-    assert result.error is None
-    assert heard["MRAppMaster"] == heard["NodeManager"] == set.union(*heard.values()) == {"127.0.0.1"}
+    with watch_ports(yarn) as listeners:
+        assert cli(line, examples, "--", "wordcount", "{input}", "{output}").error is None
+    assert listeners >= {
+        "NameNode",
+        "DataNode",
+        "ResourceManager",
+        "NodeManager",
+        "JobHistoryServer",
+        "MRAppMaster",
+    }
     (row,) = repro.read_runs("runs.csv").to_dict("records")
     assert [row[name] for name in ("input_bytes", "nodes", "ran_on")] == [36000, 2, "hadoop 127.0.0.1"]
     assert "repro-" not in fs("-ls", "/tmp")
@@ -168,8 +272,10 @@ def test_spark_runs_on_yarn_with_its_cores_and_its_files_in_hdfs(yarn, cli, monk
         "    spark.textFile(sys.argv[1]).saveAsTextFile(sys.argv[2])\n"
     )
     line = "profile --on spark --master yarn --input /spark/in --grid cores=1 --repeats 1"
-    result = cli(line, "--", "job.py", "{input}", "{output}")
+    with watch_ports(yarn) as listeners:
+        result = cli(line, "--", "job.py", "{input}", "{output}")
     assert result.error is None, result.err
+    assert listeners >= {"SparkSubmit", "YarnCoarseGrainedExecutorBackend"}
     (row,) = repro.read_runs("runs.csv").to_dict("records")
     # Left alone, YARN would start two executors.
     assert [row[name] for name in ("cores", "executors", "input_bytes", "ran_on")] == [
@@ -187,7 +293,7 @@ def test_spark_runs_on_yarn_with_its_cores_and_its_files_in_hdfs(yarn, cli, monk
 @hadoop
 def test_a_job_that_passes_its_timeout_is_killed_on_the_cluster(yarn, cli, examples):
     """One mapper is quick to submit even on a busy machine, and its samples would take hours."""
-    cli("profile --on hadoop --grid n=1 --repeats 1 --timeout 40 --jar", examples, "--", "pi", "{n}", 10**12)
+    cli("profile --on hadoop --grid n=1 --repeats 1 --timeout 25 --jar", examples, "--", "pi", "{n}", 10**12)
     assert list(repro.read_runs("runs.csv")["status"]) == ["killed"]
     assert applications(yarn, "KILLED")
     assert set(repro.import_runs(f"{yarn.url}/ws/v1/cluster/apps?states=KILLED")["status"]) == {"killed"}
@@ -262,20 +368,96 @@ def test_a_tasks_cpu_is_spread_over_its_time():
 
 
 @hadoop
-def test_make_cluster_runs_until_it_is_stopped_and_leaves_nothing(tmp_path):
-    checkout = Checkout(tmp_path / "my checkout")
-    assert "whole number" in checkout.make("cluster", "NODES=two", fails=True)
-    process = checkout.start("cluster", "NODES=1")
-    try:
-        assert any("cluster.env" in line for line in process.stdout)
-        shell = [". build/cluster.env && yarn node -list && echo $HADOOP_CONF_DIR"]
-        said = subprocess.run(
-            shell, shell=True, cwd=checkout.root, capture_output=True, text=True, check=True
-        ).stdout
-        started = psutil.Process(process.pid).children(recursive=True)
-    finally:
-        os.killpg(process.pid, signal.SIGINT)
-        process.communicate(timeout=60)
-    assert "Total Nodes:1" in said
-    assert not psutil.wait_procs(started, 10)[1]
-    assert not Path(said.split()[-1]).exists()
+def test_make_cluster_names_a_wrong_size(yarn):
+    assert "whole number" in yarn.checkout.make("cluster", "NODES=two", fails=True)
+
+
+@hadoop
+@needs_root
+def test_a_second_user_who_gives_the_owners_name_gets_nothing_from_the_web_ports_or_the_folder(yarn):
+    owner = getpass.getuser()
+    hdfs_web = re.search(
+        r"namenode.http-address\D+127.0.0.1:(\d+)", (yarn.folder / "conf/hdfs-site.xml").read_text()
+    )
+    for port, action in [
+        (urlsplit(yarn.url).port, "POST /ws/v1/cluster/apps/new-application?"),
+        (urlsplit(yarn.url).port, "GET /conf?"),
+        (urlsplit(yarn.history_url).port, "GET /ws/v1/history/mapreduce/jobs?"),
+        (hdfs_web[1], "PUT /webhdfs/v1/by-web?op=MKDIRS&"),
+    ]:
+        request = f"{action}user.name={owner} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n"
+        assert reply_to("nobody", port, request) == ""
+        assert " 200 OK" in reply_to(owner, port, request)
+
+    command = ["cat", yarn.folder / "conf/core-site.xml"]
+    assert b"Permission denied" in subprocess.run(command, user="nobody", capture_output=True).stderr
+    assert b"fs.defaultFS" in subprocess.check_output(command)
+
+
+@hadoop
+@needs_root
+def test_a_second_user_with_a_client_of_their_own_and_the_owners_name_can_neither_write_nor_submit(yarn):
+    owner = getpass.getuser()
+    with tempfile.TemporaryDirectory() as copy:  # The folders of pytest are closed to other users.
+        Path(copy).chmod(0o755)
+        for name in ("conf", "lib"):
+            shutil.copytree(yarn.folder / name, f"{copy}/{name}")
+
+        def client(user, *words):
+            command = [java(), "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", "conf:lib/*", *words]
+            environment = {"HADOOP_USER_NAME": owner}
+            return subprocess.run(
+                command, user=user, cwd=copy, env=environment, capture_output=True, text=True
+            )
+
+        write = ["org.apache.hadoop.fs.FsShell", "-mkdir", "/by-rpc"]
+        no_retries = ["-D", "yarn.resourcemanager.connect.max-wait.ms=1"]
+        reach_yarn = ["org.apache.hadoop.yarn.client.cli.NodeCLI", *no_retries, "-list"]
+        for words in (write, reach_yarn):
+            assert re.search("EOFException|Connection reset|Broken pipe", client("nobody", *words).stderr)
+            assert client(owner, *words).returncode == 0  # `mkdir` would fail if the folder had been made
+
+
+@hadoop
+def test_a_step_for_emr_runs_on_a_real_cluster_and_its_history_is_read_back(aws, cli, yarn, tmp_path):
+    def on_yarn(request, step):
+        """As EMR would, but with HDFS standing in for S3."""
+        conf = shutil.copytree(yarn.folder / "conf", tmp_path / request["Name"])
+        site = conf / "mapred-site.xml"
+        write_site(site, request["Configurations"][0]["Properties"], base=site)
+        jar, arguments = step["HadoopJarStep"].values()
+        aws.s3.download_file("data", jar.removeprefix("s3://data/"), str(conf / "job.jar"))
+        arguments = [each.replace("s3://data", "/emr") for each in arguments]
+        began = time.time()
+        done = subprocess.run(
+            ["hadoop", "--config", conf, "jar", conf / "job.jar", *arguments], capture_output=True, text=True
+        )
+        if done.returncode:
+            return "FAILED", 0
+        seconds = time.time() - began
+        job_ids.append(re.search(r"Running job: (\w+)", done.stderr)[1])
+        fetch(
+            f"{yarn.history_url}/ws/v1/history/mapreduce/jobs/{job_ids[0]}"
+        )  # This moves its files to done/.
+        fs("-get", f"/tmp/hadoop-yarn/staging/history/done/*/*/*/*/{job_ids[0]}*", conf)
+        aws.emr.logs = {
+            f"hadoop-mapreduce/history/{path.name}": path.read_bytes() for path in conf.glob("job_*")
+        }
+        return "COMPLETED", seconds
+
+    job_ids = []
+    fill_bucket(aws)
+    fs("-put", "-", "/emr/in/part-0", input="a b c\n" * 1000)
+    write_history(40, job="wordcount", mappers=2)
+    aws.emr.work = on_yarn
+    line = SUBMIT.replace(
+        "--job etl --jar s3://data/etl.jar", "--benchmark wordcount --staging s3://data/staging"
+    )
+    assert cli(f"{line} --grid mappers=2").error is None
+    assert sorted(fs("-cat", "/emr/out/part-r-0000[012]").splitlines()) == ["a\t1000", "b\t1000", "c\t1000"]
+    ran = repro.import_runs(f"{yarn.history_url}/jobhistory/job/{job_ids[0]}").iloc[0]
+    assert (ran["mappers"], ran["reducers"]) == (2, 3)
+    row = repro.read_runs("runs.csv").iloc[-1]
+    assert row["runtime_s"] > ran["runtime_s"]
+    assert row["cpu_s"] == ran["cpu_s"]
+    assert aws.left() == stored(aws) == []

@@ -1,8 +1,16 @@
 """Calls to AWS, with fixed timeouts and retries. Every failure becomes a `CloudError` with a plain message."""
 
-from collections.abc import Callable
+import re
+import socket
+import uuid
+from collections.abc import Callable, Collection
+from functools import cached_property
+from os import environ
+from pathlib import Path
 from typing import Any
 
+from repro import files
+from repro.collect.aws.waiting import polls
 from repro.errors import InputError, ReproError, needs_extra
 
 with needs_extra("cloud"):
@@ -18,48 +26,37 @@ CONNECT_TIMEOUT_S = 10
 READ_TIMEOUT_S = 60
 NOT_IDEMPOTENT = {"run_job_flow", "add_job_flow_steps"}  # A retry after a lost reply would do these twice.
 THROTTLING_CODES = {"RequestLimitExceeded", "Throttling", "ThrottlingException"}
-DENIED_CODES = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
 PRICING_REGION = "us-east-1"  # one of the three regions that serve the prices of all regions
+NOT_FOUND = "InvalidInstanceID.NotFound"  # EC2 is eventually consistent: it may not know a new id at once.
+NEW_ID_TIMEOUT_S = 120  # for a new id to be known everywhere in EC2
+MAX_IDS_PER_CALL = 1000  # the limit of TerminateInstances
+MAX_TAG_CHARACTERS = 256
+
+Description = dict[str, Any]  # one instance or cluster, as AWS describes it
 
 
 class CloudError(ReproError):
     """A call to AWS failed.
 
-    Args:
-        message: what failed, and why.
+    Attributes:
         code: AWS's error code, or "" if it gave none.
         outcome_unknown: whether AWS may have carried out the call despite the error.
+        throttled: whether AWS refused the call because it had too many.
+        transient: whether the same call may succeed later.
     """
 
-    def __init__(self, message: str, code: str = "", outcome_unknown: bool = False) -> None:
+    def __init__(self, message: str, code: str = "", failed_midway: bool = False) -> None:
         super().__init__(message)
         self.code = code
-        self.outcome_unknown = outcome_unknown
-
-    @property
-    def throttled(self) -> bool:
-        """Whether AWS refused the call because it had too many."""
-        return self.code in THROTTLING_CODES
-
-    @property
-    def denied(self) -> bool:
-        """Whether the user's IAM policy does not allow the call."""
-        return self.code in DENIED_CODES
-
-    @property
-    def transient(self) -> bool:
-        """Whether the same call may succeed later."""
-        return self.outcome_unknown or self.throttled
+        self.throttled = code in THROTTLING_CODES
+        self.outcome_unknown = failed_midway and not self.throttled
+        self.transient = failed_midway or self.throttled
 
 
 class Account:
-    """An AWS account in one region. Credentials come from where boto3 finds them, and never from an argument.
+    """An AWS account in one region, by default that of the user's AWS configuration.
 
-    Args:
-        region: such as "us-east-1". The default is the region of the user's AWS configuration.
-
-    Raises:
-        InputError: if no region is given or configured.
+    Credentials come from where boto3 finds them, and never from an argument.
     """
 
     def __init__(self, region: str | None = None) -> None:
@@ -69,20 +66,19 @@ class Account:
         self.region: str = self._session.region_name
         self._clients: dict[tuple[str, int], Any] = {}
 
-    def call(self, service: str, operation: str, **parameters: Any) -> Any:
-        """Make one call. It is retried only if it is safe to do twice.
+    @cached_property
+    def caller(self) -> str:
+        """Who is calling, as a tag's value, such as "user/ann 3f9c2a1b7d4e".
 
-        Args:
-            service: boto3's name of the service, such as "ec2".
-            operation: boto3's name of the operation, such as "run_instances".
-            **parameters: the operation's parameters.
-
-        Returns:
-            AWS's reply.
-
-        Raises:
-            CloudError: if the call fails.
+        AWS's name for the caller is not enough, since people share roles and keys. Nor is the mark of the home
+        folder, since people share a login on a gateway.
         """
+        name = self.call("sts", "get_caller_identity")["Arn"].rpartition(":")[2]
+        name = re.sub(r"\d{10,}$", "", name)  # Tools name each new session of a role after the time.
+        return re.sub(r"[^\w ./=+@-]", "_", f"{name} {_mark_of_home()}")[-MAX_TAG_CHARACTERS:]
+
+    def call(self, service: str, operation: str, **parameters: Any) -> Any:
+        """Make one call, by boto3's names, and return the reply. It is retried only if it is safe to do twice."""
         attempts = 1 if operation in NOT_IDEMPOTENT else MAX_ATTEMPTS
 
         def send() -> Any:
@@ -92,20 +88,7 @@ class Account:
         return _translate_errors(f"{service} {operation}", send)
 
     def listed(self, service: str, operation: str, items: str, **parameters: Any) -> list[Any]:
-        """Make a call whose reply comes in pages, and collect the items of all pages.
-
-        Args:
-            service: boto3's name of the service.
-            operation: boto3's name of the operation.
-            items: the JMESPath of the items in a page, such as "Reservations[].Instances[]".
-            **parameters: the operation's parameters.
-
-        Returns:
-            The items, in AWS's order.
-
-        Raises:
-            CloudError: if the call for any page fails.
-        """
+        """Make a call whose reply comes in pages, and collect what the JMESPath `items` finds on all of them."""
 
         def read_pages() -> list[Any]:
             paginator = self._client(service, MAX_ATTEMPTS).get_paginator(operation)
@@ -126,30 +109,79 @@ class Account:
         return self._clients[service, attempts]
 
 
+def _mark_of_home() -> str:
+    """A random word that is kept in the user's home folder. If that cannot be written, the machine's name."""
+    path = Path(environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "mapreduce-repro/owner")
+    try:
+        if not path.exists():
+            files.replace(path, uuid.uuid4().hex[:12])
+        return path.read_text().strip()
+    except OSError:
+        return socket.gethostname()
+
+
 def _translate_errors(action: str, call: Callable[[], Any]) -> Any:
     """Return the result of `call`, and turn botocore's errors into a `CloudError` that names the action."""
     try:
         return call()
     except ClientError as error:
-        raise _refusal(action, error.response) from None
+        details = error.response.get("Error", {})
+        code = details.get("Code", "")
+        message = f"AWS refused {action} with {code}: {details.get('Message', '')}"
+        server_failed = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500
+        raise CloudError(message, code, server_failed) from None
     except ResponseParserError:
-        raise CloudError(f"AWS {action} gave a damaged reply.", outcome_unknown=True) from None
+        raise CloudError(f"AWS {action} gave a damaged reply.", failed_midway=True) from None
     except NoCredentialsError:
         raise CloudError("No AWS credentials were found. Run `aws configure`, or set AWS_PROFILE.") from None
-    except (
-        BotoCoreError,
-        Boto3Error,
-        RuntimeError,
-    ) as error:  # RuntimeError is for credentials that stay expired.
+    except (BotoCoreError, Boto3Error, RuntimeError) as error:  # The last is for expired credentials.
         reason = " ".join(str(error).split())
         network_failed = isinstance(error, HTTPClientError | BotoConnectionError)
-        raise CloudError(f"AWS {action} failed: {reason}", outcome_unknown=network_failed) from None
+        raise CloudError(f"AWS {action} failed: {reason}", failed_midway=network_failed) from None
 
 
-def _refusal(action: str, response: dict[str, Any]) -> CloudError:
-    details = response.get("Error", {})
-    code = details.get("Code", "")
-    message = details.get("Message", "")
-    server_failed = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500
-    outcome_unknown = server_failed and code not in THROTTLING_CODES
-    return CloudError(f"AWS refused {action} with {code}: {message}", code, outcome_unknown)
+def retried(call: Callable[[], Any], timeout_s: float, will_pass: Callable[[CloudError], bool]) -> Any:
+    """Return the result of `call`, which is repeated until the timeout while its error is one that will pass."""
+    for _ in polls(timeout_s):
+        try:
+            return call()
+        except CloudError as error:
+            failure = error
+            if not will_pass(error):
+                break
+    raise failure
+
+
+def describe_instances(account: Account, **selection: Any) -> list[Description]:
+    """Return the instances that `InstanceIds` or `Filters` select."""
+    return account.listed("ec2", "describe_instances", "Reservations[].Instances[]", **selection)
+
+
+def terminate_instances(account: Account, ids: Collection[str]) -> None:
+    """Terminate instances, or raise CloudError if any of them may still run. With no ids, no call is made."""
+    remaining = sorted(ids)
+
+    def terminate(batch: list[str]) -> None:
+        account.call("ec2", "terminate_instances", InstanceIds=batch)
+
+    try:
+        for start in range(0, len(remaining), MAX_IDS_PER_CALL):
+            terminate(remaining[start : start + MAX_IDS_PER_CALL])
+        return
+    except CloudError as error:
+        if error.transient:
+            raise
+
+    # One bad id makes EC2 terminate none of the instances in a call, so each now gets a call of its own.
+    for _ in polls(NEW_ID_TIMEOUT_S):
+        failures = {}
+        for instance_id in remaining:
+            try:
+                terminate([instance_id])
+            except CloudError as error:
+                failures[instance_id] = error
+        remaining = list(failures)
+        if not any(failure.code == NOT_FOUND for failure in failures.values()):
+            break
+    if failures:
+        raise failures[remaining[-1]]

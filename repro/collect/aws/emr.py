@@ -3,16 +3,14 @@
 import logging
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from repro.advise.plan.swapping import Node
 from repro.collect.aws import cpus, waiting
-from repro.collect.aws.account import CloudError
-from repro.collect.aws.budget import OverBudget
-from repro.collect.aws.lease import LOST_LAUNCH_TIMEOUT_S, Lease, candidates_meter
-from repro.collect.aws.tags import JOB, PROJECT, find_clusters
-from repro.errors import CleanupWarning, ReproError, RunWarning
+from repro.collect.aws.account import Account, CloudError, retried
+from repro.collect.aws.lease import JOB, LOST_LAUNCH_TIMEOUT_S, PROJECT, Lease, OverBudget, candidates_meter
+from repro.errors import CleanupWarning, InputError, ReproError, RunWarning, choices
 from repro.tables.columns import Status
 
 logger = logging.getLogger(__name__)
@@ -42,8 +40,6 @@ STATUS_OF_FAILED_STEP: dict[str, Status] = {
 MANAGED_POLICIES_TAG = {"Key": "for-use-with-amazon-emr-managed-policies", "Value": "true"}
 LACKS_PERMISSIONS = "insufficient EC2 permissions"  # EMR's words, which name no resource
 
-EmrStatus = dict[str, Any]  # the "Status" in EMR's description of a cluster or a step
-
 
 class StepResult(NamedTuple):
     """How a step ended.
@@ -65,13 +61,8 @@ class Cluster:
     """An EMR cluster of one primary node and some core nodes.
 
     Call `start`, `add_step` and `wait_for_step`, in that order. Between the first two, the cluster can serve as a
-    `repro.advise.plan.swapping.Supply`. The lease terminates it.
-
-    Args:
-        lease: holds the cluster from its launch.
-        instance_type: the type of all its nodes.
-        nodes: the number of core nodes. With 0, the primary node is the whole cluster.
-        usd_per_hour: the price of one node, with EMR's fee.
+    `repro.advise.plan.swapping.Supply`. The lease terminates it. With 0 `nodes`, the primary node is the whole
+    cluster. `usd_per_hour` is the price of one node, with EMR's fee.
 
     Attributes:
         id: EMR's id of the cluster, which `start` sets.
@@ -98,14 +89,8 @@ class Cluster:
         """Launch the cluster, and wait until all its nodes are ready for a step.
 
         The cluster terminates itself when it is idle. In any case it does so when its time is up, or when
-        the budget would be spent.
-
-        Args:
-            request: the parameters of RunJobFlow that are the user's choice, such as the release and the roles.
-            subnet: the id of a subnet, or None for the default VPC.
-            need_s: the seconds of the job that the budget must cover.
-            most_s: the most seconds that the job may take.
-            swaps_nodes: whether nodes will be swapped before the step.
+        the budget would be spent. The budget must cover `need_s` of the job, which may take `most_s`. `request` has
+        the parameters of RunJobFlow that are the user's choice, such as the release and the roles.
 
         Raises:
             ReproError: if a cap does not allow the cluster, or it does not start.
@@ -136,8 +121,7 @@ class Cluster:
             return self._account.call("emr", "run_job_flow", **parameters)["JobFlowId"]
 
         def find_created() -> list[str]:
-            clusters = find_clusters(self._account, self._lease.run_id)
-            return [cluster.id for cluster in clusters if cluster.id not in self._lease.released]
+            return [cluster.id for cluster in self._lease.lost("emr")]
 
         with self._lease.launching("emr"):
             self.id = _create_once(create, find_created)
@@ -154,10 +138,6 @@ class Cluster:
         """Start the job, and tell EMR to terminate the cluster when the job ends.
 
         The idle timeout is not enough for that, because a cluster with a full HDFS never counts as idle.
-
-        Args:
-            jar: a jar in S3, or EMR's "command-runner.jar".
-            arguments: the jar's arguments.
         """
         step = {
             "Name": self.name,
@@ -185,16 +165,9 @@ class Cluster:
             warnings.warn(message, CleanupWarning, stacklevel=2)
 
     def wait_for_step(self, timeout_s: float) -> StepResult:
-        """Wait for the step to end, or for the time or the budget to run out.
-
-        Args:
-            timeout_s: the most seconds to wait.
-
-        Returns:
-            How the step ended.
-        """
+        """Wait for the step to end, or for the time or the budget to run out."""
         limited_by_budget = self._affordable_wait_s() < timeout_s
-        for status in self._poll_status(self._step_status, timeout_s):
+        for status in self._poll_status("Step", timeout_s, StepId=self._step_id):
             state = status["State"]
             if state == "COMPLETED":
                 duration = status["Timeline"]["EndDateTime"] - status["Timeline"]["StartDateTime"]
@@ -216,7 +189,7 @@ class Cluster:
             ReproError: if it cannot be terminated, or that takes too long.
         """
         self._lease.end_all()
-        for status in self._poll_status(self._cluster_status, END_TIMEOUT_S):
+        for status in self._poll_status("Cluster", END_TIMEOUT_S):
             if status["State"].startswith("TERMINATED"):
                 return
         raise ReproError(f"{self.id} was still shutting down after {END_TIMEOUT_S // 60} minutes.")
@@ -227,21 +200,21 @@ class Cluster:
         Raises:
             UnreadCpuError: if none can be read.
         """
-        ids = self._core_ids() if self.core_nodes else self._running_ids("MASTER")
-        models = cpus.cpu_models(self._account, sorted(ids), CPU_TIMEOUT_S)
-        if not any(models.values()):
+        ids = self._running_ids("CORE" if self.core_nodes else "MASTER")
+        nodes = cpus.read_nodes(self._account, sorted(ids), CPU_TIMEOUT_S)
+        if not cpus.any_was_read(nodes):
             raise cpus.UnreadCpuError(
                 f"No CPU model of {self.id} could be read, so slow nodes cannot be swapped and the job was not "
                 f"run. Allow yourself ec2:GetConsoleOutput, or give --instance-profile {cpus.SSM_ROLE}. "
                 "To run without swapping, give --speeds with one model only."
             )
-        return [Node(instance_id, model) for instance_id, model in models.items()]
+        return nodes
 
     def cpu_model(self) -> str | None:
         """Return the CPU model of the core nodes. It is None if they have several or, with a warning, unread."""
         try:
-            ids = sorted(self._core_ids())
-            models = set(cpus.cpu_models(self._account, ids, QUICK_CPU_TIMEOUT_S).values())
+            ids = sorted(self._running_ids())
+            models = {node.model for node in cpus.read_nodes(self._account, ids, QUICK_CPU_TIMEOUT_S)}
         except CloudError:
             models = {None}
         if None in models:
@@ -250,44 +223,39 @@ class Cluster:
         return models.pop() if len(models) == 1 else None
 
     def launch(self, count: int) -> list[Node]:
-        """Grow the core group, and read the CPU models of the new nodes.
+        """Grow the core group by up to `count`, and read the CPU models of the new nodes.
 
-        Args:
-            count: how many nodes to ask for. EMR may add fewer.
-
-        Returns:
-            The new nodes. The list is empty, with a warning, if time, a cap or EMR's capacity allows no more.
+        The list is empty, with a warning, if time, a cap or EMR's capacity allows no more.
         """
-        if waiting.now() > self._last_round_deadline:
-            warnings.warn("No more are launched. The time for swapping is up.", RunWarning, stacklevel=2)
-            return []
         # If this program is killed, all nodes run until the cluster's idle timeout.
         paid_s = max(ROUND_S + self._reserved_s, MAX_SWAPPING_S + IDLE_TIMEOUT_S)
         try:
+            if waiting.now() > self._last_round_deadline:
+                raise OverBudget("The time for swapping is up.")
             self._budget.authorize(count, self.usd_per_hour, paid_s)
         except OverBudget as error:
             warnings.warn(f"No more are launched. {error}", RunWarning, stacklevel=2)
             return []
 
-        old_ids = self._core_ids()
+        old_ids = self._running_ids()
         self._budget.start_meter(candidates_meter(self.id), count * self.usd_per_hour, launches=count)
         self._resize(self.core_nodes + count)
         all_ids = self._wait_for_core_ids(lambda ids: len(ids - old_ids) >= count, GROW_TIMEOUT_S)
-        new_ids = all_ids - old_ids
+        new_ids = sorted(all_ids - old_ids)
         if not new_ids:
             warnings.warn("No more are launched: EMR added no node.", RunWarning, stacklevel=2)
             self.settle(swaps=[], rejected=[])
-        return self._read_nodes(new_ids)
+        try:
+            return cpus.read_nodes(self._account, new_ids, CPU_TIMEOUT_S)
+        except CloudError as error:  # The job can run on unknown CPU models.
+            warnings.warn(str(error), RunWarning, stacklevel=2)
+            return [Node(instance_id, None) for instance_id in new_ids]
 
     def settle(self, swaps: Sequence[tuple[Node, Node]], rejected: Sequence[Node]) -> None:
-        """Shrink the core group back to its size.
+        """Shrink the core group back to its size, without the rejected nodes and the old one of each (old, new) pair.
 
         Shrinking lets HDFS and YARN decommission the nodes. Terminating them by id would not do that, and
         would not restore the group's count.
-
-        Args:
-            swaps: pairs of an old node, which is removed, and the new one that replaces it.
-            rejected: new nodes to remove.
 
         Raises:
             ReproError: if the group does not return to its size in time.
@@ -314,7 +282,7 @@ class Cluster:
         return instances
 
     def _wait_until_ready(self) -> None:
-        for status in self._poll_status(self._cluster_status, START_TIMEOUT_S):
+        for status in self._poll_status("Cluster", START_TIMEOUT_S):
             if status["State"] == "WAITING":
                 return
             if status["State"].startswith(("TERMINATING", "TERMINATED")):
@@ -337,25 +305,7 @@ class Cluster:
                 "Try again later, or with another instance type or --subnet."
             )
 
-    def _cluster_status(self) -> EmrStatus:
-        return self._account.call("emr", "describe_cluster", ClusterId=self.id)["Cluster"]["Status"]
-
-    def _step_status(self) -> EmrStatus:
-        reply = self._account.call("emr", "describe_step", ClusterId=self.id, StepId=self._step_id)
-        return reply["Step"]["Status"]
-
-    def _read_nodes(self, ids: set[str]) -> list[Node]:
-        try:
-            models = cpus.cpu_models(self._account, sorted(ids), CPU_TIMEOUT_S)
-        except CloudError as error:  # The job can run on unknown CPU models.
-            warnings.warn(str(error), RunWarning, stacklevel=2)
-            models = {}
-        return [Node(instance_id, models.get(instance_id)) for instance_id in sorted(ids)]
-
-    def _core_ids(self) -> set[str]:
-        return self._running_ids("CORE")
-
-    def _running_ids(self, group_type: str) -> set[str]:
+    def _running_ids(self, group_type: str = "CORE") -> set[str]:
         ids = self._account.listed(
             "emr",
             "list_instances",
@@ -386,23 +336,26 @@ class Cluster:
     def _wait_for_core_ids(self, is_done: Callable[[set[str]], bool], timeout_s: float) -> set[str]:
         """Return the ids of the core nodes once they satisfy `is_done`, or when the time or the money is up."""
         for _ in self._polls(timeout_s):
-            ids = self._core_ids()
+            ids = self._running_ids()
             if is_done(ids):
                 break
         return ids
 
-    def _poll_status(self, read_status: Callable[[], EmrStatus], timeout_s: float) -> Iterator[EmrStatus]:
-        """Yield each status until the time or the money is up. Polling outlasts an outage, as the job does."""
+    def _poll_status(self, of: str, timeout_s: float, **step: str) -> Iterator[dict[str, Any]]:
+        """Yield each status of the "Cluster" or a "Step", until the time or the money is up.
+
+        Polling outlasts an outage, as the job does.
+        """
         for _ in self._polls(timeout_s):
             try:
-                status = read_status()
+                reply = self._account.call("emr", f"describe_{of.lower()}", ClusterId=self.id, **step)
             except CloudError as error:
                 if not error.transient:
                     raise
                 self._outage = error
             else:
                 self._outage = None
-                yield status
+                yield reply[of]["Status"]
 
 
 def _bootstrap_action(name: str, command: Sequence[str]) -> dict[str, Any]:
@@ -416,16 +369,40 @@ def _create_once(create: Callable[[], str], find_created: Callable[[], list[str]
     EMR has no idempotency token. So only a throttled call is repeated. After a lost reply, we search for
     what the call may have created.
     """
-    for _ in waiting.polls(THROTTLING_TIMEOUT_S):
-        try:
-            return create()
-        except CloudError as error:
-            failure = error
-            if not error.throttled:
-                break
-    if failure.outcome_unknown:
-        for _ in waiting.polls(LOST_LAUNCH_TIMEOUT_S):
-            ids = find_created()
-            if ids:
-                return ids[0]
-    raise failure
+    try:
+        return retried(create, THROTTLING_TIMEOUT_S, will_pass=lambda error: error.throttled)
+    except CloudError as error:
+        if error.outcome_unknown:
+            for _ in waiting.polls(LOST_LAUNCH_TIMEOUT_S):
+                if ids := find_created():
+                    return ids[0]
+        raise
+
+
+def require_emr_types(account: Account, release: str, instance_types: Iterable[str]) -> None:
+    """Raise InputError unless this release of EMR runs on each type. Its types are fewer than EC2's."""
+    try:
+        supported = _supported_types(account, release)
+    except CloudError as error:
+        if error.code in ("InvalidRequestException", "ValidationException"):
+            raise InputError(f"{error} Check --release, which is written like emr-7.5.0.") from None
+        raise
+    for name in instance_types:
+        if name not in supported:
+            family = name.partition(".")[0]
+            same_family = [each for each in supported if each.partition(".")[0] == family]
+            raise InputError(
+                f'{release} does not run on "{name}" in {account.region}. '
+                f"{choices(name, same_family or supported)}"
+            )
+
+
+def _supported_types(account: Account, release: str) -> list[str]:
+    names = []
+    page: dict[str, str] = {}
+    while True:  # botocore has no paginator for this call.
+        reply = account.call("emr", "list_supported_instance_types", ReleaseLabel=release, **page)
+        names += [each["Type"] for each in reply.get("SupportedInstanceTypes", [])]
+        if not reply.get("Marker"):
+            return names
+        page = {"Marker": reply["Marker"]}

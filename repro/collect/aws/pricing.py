@@ -2,8 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
@@ -22,33 +21,13 @@ PLAIN_EMR = {"softwareType": "EMR"}  # and not another vendor's Hadoop
 
 
 def on_demand(account: Account, instance_types: Iterable[str]) -> pd.DataFrame:
-    """Fetch a price list.
-
-    Args:
-        account: its region is the one whose prices are fetched.
-        instance_types: such as "m5.large". A type may appear more than once.
-
-    Returns:
-        One row for each type, with the columns `instance_type` and `usd_per_hour`.
-
-    Raises:
-        InputError: if AWS does not list exactly one price for a type.
-        CloudError: if the API cannot be reached, or refuses.
-    """
+    """Fetch a price list for the account's region, with the columns `instance_type` and `usd_per_hour`."""
     rows = [(name, _fetch_price(account, name)) for name in dict.fromkeys(instance_types)]
     return pd.DataFrame(rows, columns=["instance_type", "usd_per_hour"])
 
 
 def with_emr_fees(account: Account, ec2_prices: Mapping[str, float]) -> dict[str, float]:
-    """Add the fee that EMR charges for each instance type. One that cannot be fetched is assumed, with a warning.
-
-    Args:
-        account: its region is the one whose fees are fetched.
-        ec2_prices: EC2's price for each type, in USD an hour.
-
-    Returns:
-        The price of one node of each type in an EMR cluster, in USD an hour.
-    """
+    """Add EMR's fee to each type's price, in USD an hour. One that cannot be fetched is assumed, with a warning."""
     node_prices = {}
     for instance_type, ec2_price in ec2_prices.items():
         try:
@@ -83,16 +62,10 @@ def _listed_prices(
 ) -> set[float]:
     wanted = {**attributes, "instanceType": instance_type, "regionCode": account.region}
     filters = [{"Type": "TERM_MATCH", "Field": field, "Value": value} for field, value in wanted.items()]
-    prices: set[float] = set()
-    for product in account.listed(
-        "pricing", "get_products", "PriceList", ServiceCode=service, Filters=filters
-    ):
-        prices.update(_on_demand_prices(json.loads(product)))
-    prices.discard(0)  # A capacity block is listed at no charge.
-    return prices
-
-
-def _on_demand_prices(product: dict[str, Any]) -> Iterator[float]:
-    for term in product["terms"].get("OnDemand", {}).values():
-        for dimension in term["priceDimensions"].values():
-            yield float(dimension["pricePerUnit"].get("USD", 0))
+    products = account.listed("pricing", "get_products", "PriceList", ServiceCode=service, Filters=filters)
+    prices = set()
+    for product in products:
+        for term in json.loads(product)["terms"].get("OnDemand", {}).values():
+            for dimension in term["priceDimensions"].values():
+                prices.add(float(dimension["pricePerUnit"].get("USD", 0)))
+    return prices - {0}  # A capacity block is listed at no charge.

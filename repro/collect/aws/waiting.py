@@ -10,12 +10,7 @@ DEFAULT_INTERVAL_S = 5
 
 
 def polls(timeout_s: float, interval_s: float = DEFAULT_INTERVAL_S) -> Iterator[None]:
-    """Yield at once, and then after each pause until the timeout.
-
-    Args:
-        timeout_s: the seconds after which polling stops. There is one poll even if this is 0 or less.
-        interval_s: the seconds between two polls.
-    """
+    """Yield at once, even with no time left, and then after each pause until the timeout."""
     deadline = now() + timeout_s
     yield
     while now() < deadline:

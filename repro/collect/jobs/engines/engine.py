@@ -9,7 +9,7 @@ from pathlib import Path
 
 from repro.advise.plan.swapping import Odds
 from repro.collect.jobs.job import INPUT, OUTPUT, Job, RunResult, Settings
-from repro.collect.jobs.stores.store import Store
+from repro.collect.jobs.stores import Store
 from repro.errors import InputError, choices
 
 LOG_NAME = "log"  # the file, in a run's scratch folder, with all that the job printed
@@ -46,16 +46,7 @@ class Engine(ABC):
     rents_machines = False
 
     def run(self, job: Job, settings: Settings, timeout_s: float, log: Path | None = None) -> RunResult:
-        """Run a job once.
-
-        Args:
-            job: what to run.
-            settings: the value of each setting.
-            timeout_s: the seconds after which the job is killed.
-            log: a file in which to keep what the job prints.
-
-        Returns:
-            How the run went. A job that fails or hangs gives a result too.
+        """Run a job once, and keep what it prints in `log`. A job that fails or hangs gives a result too.
 
         Raises:
             ReproError: the job could not be run or measured, so there is no run to record.
@@ -127,23 +118,11 @@ class Engine(ABC):
         return None
 
     def confirm_spending(self, purpose: str, settings: Sequence[Settings], run_count: int) -> None:
-        """Ask the user before runs that cost money.
-
-        Args:
-            purpose: a sentence that says what the runs are for.
-            settings: the settings that the runs may have.
-            run_count: the largest number of runs.
-        """
+        """Ask the user before up to `run_count` runs that cost money. `purpose` is a sentence on what they are for."""
         return
 
     def expect(self, predicted_s: float, high_s: float, odds: Odds | None) -> None:
-        """Tell the engine about the next run, so that it can budget for it and swap slow machines.
-
-        Args:
-            predicted_s: the run's predicted time.
-            high_s: the upper bound of that prediction.
-            odds: the speed of each CPU model and its share of launches, if they are known.
-        """
+        """Give the next run's predicted time and its upper bound, to budget for it and to swap slow machines."""
         return
 
     def spent_usd(self) -> float | None:
@@ -183,9 +162,7 @@ class SamplingEngine(Engine):
     def warm_up(self, runs: Sequence[tuple[Job, Settings]], cpu_models: Collection[str | None]) -> Conditions:
         """Make runs that are not recorded, so that the first recorded run is like the later ones.
 
-        Args:
-            runs: the job and the settings of each.
-            cpu_models: the emulated CPU models that the campaign uses. None is the machine as it is.
+        `cpu_models` are the emulated ones that the campaign uses. None is the machine as it is.
         """
 
     def save_history(self, result: RunResult, folder: Path) -> None:
@@ -195,5 +172,8 @@ class SamplingEngine(Engine):
 
 def _keep_log(log: Path, copy: Path) -> None:
     if log.exists() and log.stat().st_size:
-        copy.touch(OWNER_ONLY)  # it may hold a secret
-        shutil.copyfile(log, copy)
+        # The copy takes its name only when it is whole. It is private from the start, as it may hold a secret.
+        with tempfile.TemporaryDirectory(prefix=".repro-", dir=copy.parent) as private:
+            whole = Path(shutil.copyfile(log, Path(private, LOG_NAME)))
+            whole.chmod(OWNER_ONLY)
+            whole.replace(copy)

@@ -5,17 +5,17 @@ from pathlib import Path
 
 from repro.collect.jobs.benchmarks.build import build, class_path, java
 from repro.collect.jobs.engines.engine import LOG_NAME, Engine, GridValues
-from repro.collect.jobs.hadoop.properties import (
+from repro.collect.jobs.hadoop.conf import (
     MAPS,
     MIN_SPLIT,
     check_mappers,
     hadoop_properties,
     is_hadoop_setting,
+    write_site,
 )
-from repro.collect.jobs.hadoop.site_files import write_site
 from repro.collect.jobs.job import OUTPUT, Job, RunResult, Settings
 from repro.collect.jobs.processes import read_log, run_process
-from repro.collect.jobs.stores.disk import DiskStore
+from repro.collect.jobs.stores import DiskStore
 from repro.errors import InputError
 from repro.tables.columns import HADOOP_NAMES
 

@@ -8,13 +8,23 @@ from urllib.parse import urlsplit
 
 from repro.collect.jobs.engines.engine import LOG_NAME, Engine, GridValues
 from repro.collect.jobs.engines.local import require_jar
-from repro.collect.jobs.hadoop.client import SUBMITTED_APPLICATION, HadoopClient
-from repro.collect.jobs.hadoop.job_history import find_history, wait_for_job
-from repro.collect.jobs.hadoop.properties import MAPS, check_mappers, hadoop_properties, is_hadoop_setting
-from repro.collect.jobs.hadoop.site_files import group_by_site_file, write_site
+from repro.collect.jobs.hadoop.client import (
+    SUBMITTED_APPLICATION,
+    HadoopClient,
+    HdfsStore,
+    find_history,
+    wait_for_job,
+)
+from repro.collect.jobs.hadoop.conf import (
+    MAPS,
+    check_mappers,
+    group_by_site_file,
+    hadoop_properties,
+    is_hadoop_setting,
+    write_site,
+)
 from repro.collect.jobs.job import OUTPUT, Job, RunResult, Settings
 from repro.collect.jobs.processes import read_log, run_process
-from repro.collect.jobs.stores.hdfs import HdfsStore
 from repro.collect.logs.hadoop_conf import number
 from repro.collect.logs.records import LoggedRun
 from repro.errors import InputError, ReproError
@@ -25,11 +35,7 @@ ENDED_JOB = re.compile(r"Job job_(\d+_\d+) (?:completed successfully|failed with
 
 
 class YarnEngine(Engine):
-    """Runs a jar with `hadoop jar`, on the cluster that this command reaches.
-
-    Args:
-        job_history: the JobHistory Server's URL, or the history's folder. By default it is looked for.
-    """
+    """Runs a jar with `hadoop jar`. `job_history` is a server's URL or a folder, and by default is looked for."""
 
     store: HdfsStore
 
@@ -119,11 +125,7 @@ def result_from_histories(
 ) -> RunResult:
     """The result of a program that exited well. It is a failure if its first job did not run with the settings.
 
-    Args:
-        job: the job that ran.
-        settings: the settings that it was given.
-        histories: the run and the configuration of each Hadoop job that it submitted, in order.
-        window: the start and the end of its process.
+    `histories` has the run and the configuration of each job that it submitted, in order.
     """
     first_run, first_conf = histories[0]
     overruled = _find_overruled_setting(job, settings, first_run, first_conf)

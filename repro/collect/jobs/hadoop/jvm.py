@@ -31,12 +31,7 @@ JAVA_EXCEPTION = re.compile(r"^(?:Caused by: )?([\w.$]+(?:Exception|Error)\b.*)"
 
 
 class Jvm:
-    """A running `repro.Runner`. It halts by itself when this process ends, however that happens.
-
-    Args:
-        folder: its working folder.
-        flags: the JVM's flags.
-    """
+    """A running `repro.Runner`, which works in `folder`. It halts when this process ends, however that happens."""
 
     def __init__(self, folder: Path, flags: Sequence[str]) -> None:
         command = [java(), *flags, *QUIET_FLAGS, f"-Duser.dir={JVM_FOLDER}"]

@@ -1,4 +1,8 @@
-"""A real Hadoop cluster on 127.0.0.1, with each daemon in a JVM of its own."""
+"""A real Hadoop cluster on 127.0.0.1, with each daemon in a JVM of its own.
+
+Only the user who starts it can use it. Its folder is private, and each JVM that listens has the agent
+`repro.Loopback`, which closes other users' connections.
+"""
 
 import contextlib
 import json
@@ -16,8 +20,7 @@ from typing import Any, Self
 import psutil
 
 from repro.collect.jobs.benchmarks.build import CLUSTER_PROJECT, JAR_NAME, build, java
-from repro.collect.jobs.hadoop import loopback_conf
-from repro.collect.jobs.hadoop.site_files import write_site
+from repro.collect.jobs.hadoop.conf import write_site
 from repro.collect.jobs.processes import read_log
 from repro.collect.logs.web import fetch
 from repro.errors import ReproError
@@ -49,17 +52,38 @@ case $command in
     application) set -- {hadoop}.yarn.client.cli.ApplicationCLI application "$@" ;;
     *) echo "Choose from: jar, fs, job, node, application, classpath, version." >&2; exit 2 ;;
 esac
-exec {java} {flags} -cp "$path" "$@"
+exec {java} {flags} -Djava.io.tmpdir={folder}/tmp -cp "$path" "$@"
+"""
+
+PORTS = ["hdfs", "hdfs_web", "rm", "scheduler", "tracker", "rm_web", "history", "history_web"]
+ANY_PORT = "127.0.0.1:0"
+# With these sizes each NodeManager runs one task, and may host the application master too.
+NODE_MB = 1536
+TASK_MB = 1024
+MASTER_MB = 512
+NODE_VCORES = 2
+SPARK_OVERHEAD_MB = 128  # the part of a container that is not heap
+# For all but the tasks, whose JVMs are left as Hadoop starts them.
+JVM_FLAGS = [
+    "-Djava.net.preferIPv4Stack=true",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:-UsePerfData",
+    "--add-opens=java.base/java.lang=ALL-UNNAMED",
+]
+LOG4J = """log4j.rootLogger=INFO,console
+log4j.appender.console=org.apache.log4j.ConsoleAppender
+log4j.appender.console.target=System.err
+log4j.appender.console.layout=org.apache.log4j.PatternLayout
+log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{2}: %m%n
+log4j.logger.org.apache.hadoop.util.NativeCodeLoader=ERROR
 """
 
 
 class LoopbackCluster:
     """HDFS, a ResourceManager, NodeManagers and a history server, running for the length of a `with` block.
 
-    The daemons also end if this process dies. No file is kept.
-
-    Args:
-        nodes: the number of NodeManagers.
+    `nodes` is the number of NodeManagers. The daemons also end if this process dies. No file is kept.
 
     Attributes:
         folder: the temporary folder with its commands, configuration, data and logs.
@@ -75,11 +99,9 @@ class LoopbackCluster:
 
     def __enter__(self) -> Self:
         built = build(CLUSTER_PROJECT)
-        self.folder = Path(tempfile.mkdtemp(prefix="repro-cluster-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="repro-cluster-"))  # which only its owner can enter
         try:
-            self._ports = {
-                name: self._reservations.enter_context(reserved_port()) for name in loopback_conf.PORTS
-            }
+            self._ports = {name: self._reservations.enter_context(reserved_port()) for name in PORTS}
             self.url = f"http://127.0.0.1:{self._ports['rm_web']}"
             self.history_url = f"http://127.0.0.1:{self._ports['history_web']}"
             self._write_files(built)
@@ -126,13 +148,11 @@ class LoopbackCluster:
         listed = json.loads(fetch(f"{self.url}/ws/v1/cluster/nodes"))["nodes"]["node"]
         node_ids = sorted(node["id"] for node in listed)
         for node_id in node_ids[:nodes]:
-            self._set_resources(node_id, loopback_conf.NODE_MB, loopback_conf.NODE_VCORES)
+            self._set_resources(node_id, NODE_MB, NODE_VCORES)
         for node_id in node_ids[nodes:]:
             self._set_resources(node_id, 0, 0)
         self._idle_ports = {int(node_id.rpartition(":")[2]) for node_id in node_ids[nodes:]}
-        self._wait_for(
-            "the new size", lambda: self._metrics()["availableMB"] == nodes * loopback_conf.NODE_MB
-        )
+        self._wait_for("the new size", lambda: self._metrics()["availableMB"] == nodes * NODE_MB)
 
     def daemons_at_work(self) -> list[psutil.Process]:
         """The daemons' processes, without the NodeManagers that `resize` has left idle."""
@@ -147,23 +167,26 @@ class LoopbackCluster:
         )
         fetch(f"{self.url}/ws/v1/cluster/nodes/{node_id}/resource", xml=option)
 
-    def _daemon_flags(self) -> list[str]:
-        """The agent, `repro.Loopback`, keeps a daemon on 127.0.0.1, and ends it when this process ends."""
-        return [*loopback_conf.JVM_FLAGS, f"-javaagent:{self.folder / JAR_NAME}={os.getpid()}"]
-
     def _write_files(self, built: Path) -> None:
         folder = self.folder
-        for name in ("bin", "logs", "conf/webapps/static", "conf/webapps/hdfs", "conf/webapps/datanode"):
+        for name in (
+            "bin",
+            "logs",
+            "tmp",
+            "conf/webapps/static",
+            "conf/webapps/hdfs",
+            "conf/webapps/datanode",
+        ):
             (folder / name).mkdir(parents=True)
         # Hadoop fails on spaces in a path, so the jars are linked into the cluster's own folder.
         (folder / "lib").symlink_to(built / "dependency")
         (folder / JAR_NAME).symlink_to(built / JAR_NAME)
-        for name, properties in loopback_conf.site_files(folder, self._ports, self._daemon_flags()).items():
+        for name, properties in _site_files(folder, self._ports).items():
             write_site(folder / "conf" / name, properties)
-        (folder / "conf/log4j.properties").write_text(loopback_conf.LOG4J)
-        (folder / "conf/spark-defaults.conf").write_text(loopback_conf.spark_defaults(self._daemon_flags()))
+        (folder / "conf/log4j.properties").write_text(LOG4J)
+        (folder / "conf/spark-defaults.conf").write_text(_spark_defaults(folder))
         launcher = LAUNCHER.format(
-            hadoop=HADOOP, folder=folder, java=shlex.quote(java()), flags=" ".join(loopback_conf.JVM_FLAGS)
+            hadoop=HADOOP, folder=folder, java=shlex.quote(java()), flags=" ".join(JVM_FLAGS)
         )
         for name in ("hadoop", "yarn", "mapred"):
             (folder / "bin" / name).write_text(launcher)
@@ -184,7 +207,7 @@ class LoopbackCluster:
         """Start one of DAEMONS. `name` tells several of one kind apart."""
         name = name or daemon
         folder = self.folder
-        command = [java(), *self._daemon_flags()]
+        command = [java(), *JVM_FLAGS, *_listener_flags(folder), f"-Djava.io.tmpdir={folder}/tmp"]
         command += [f"-Ddaemon.folder={folder}/{name}", f"-Dyarn.log.dir={folder}/logs", "-Xmx512m"]
         command += ["-cp", f"{folder}/conf:{folder}/lib/*", DAEMONS[daemon], *arguments]
         homes = {"JAVA_HOME": str(Path(java()).resolve().parents[1]), "HADOOP_HOME": str(folder)}
@@ -246,3 +269,103 @@ def reserved_port() -> Iterator[int]:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))
         yield holder.getsockname()[1]
+
+
+def _listener_flags(folder: Path) -> list[str]:
+    """For each JVM that listens. The agent keeps it on 127.0.0.1 and to our user, and ends it with this process."""
+    return [
+        f"-javaagent:{folder / JAR_NAME}={os.getpid()},{os.geteuid()}",
+        "-Djava.net.preferIPv4Stack=true",
+        "-Dio.netty.transport.noNative=true",  # Netty's own sockets would get past the agent.
+    ]
+
+
+def _site_files(folder: Path, ports: Mapping[str, int]) -> dict[str, dict[str, object]]:
+    """The properties of each configuration file, given a port for each name in PORTS."""
+    address = {name: f"127.0.0.1:{port}" for name, port in ports.items()}
+    return {
+        "core-site.xml": {
+            "fs.defaultFS": f"hdfs://{address['hdfs']}",
+            "hadoop.tmp.dir": folder / "tmp",
+            "ipc.client.connect.retry.interval": 300,
+        },
+        "hdfs-site.xml": {
+            "dfs.replication": 1,
+            "dfs.namenode.http-address": address["hdfs_web"],
+            "dfs.datanode.hostname": "127.0.0.1",
+            "dfs.datanode.address": ANY_PORT,
+            "dfs.datanode.http.address": ANY_PORT,
+            "dfs.datanode.ipc.address": ANY_PORT,
+        },
+        "yarn-site.xml": {
+            "yarn.resourcemanager.hostname": "127.0.0.1",
+            "yarn.resourcemanager.address": address["rm"],
+            "yarn.resourcemanager.scheduler.address": address["scheduler"],
+            "yarn.resourcemanager.resource-tracker.address": address["tracker"],
+            "yarn.resourcemanager.admin.address": ANY_PORT,
+            "yarn.resourcemanager.webapp.address": address["rm_web"],
+            "yarn.webapp.enable-rest-app-submissions": "false",  # A page in our browser connects as us.
+            "yarn.node-attribute.fs-store.root-dir": f"file://{folder}/tmp/node-attributes",
+            "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 200,
+            "yarn.resourcemanager.connect.max-wait.ms": 60_000,
+            "yarn.resourcemanager.connect.retry-interval.ms": 1000,
+            "yarn.scheduler.minimum-allocation-mb": MASTER_MB,
+            "yarn.scheduler.include-port-in-node-name": "true",
+            "yarn.nodemanager.hostname": "127.0.0.1",
+            "yarn.nodemanager.address": ANY_PORT,
+            "yarn.nodemanager.localizer.address": ANY_PORT,
+            "yarn.nodemanager.webapp.address": ANY_PORT,
+            "yarn.nodemanager.local-dirs": "${daemon.folder}/local",
+            "yarn.nodemanager.log-dirs": "${daemon.folder}/logs",
+            "yarn.nodemanager.aux-services": "mapreduce_shuffle",
+            "yarn.nodemanager.resource.memory-mb": NODE_MB,
+            "yarn.nodemanager.resource.cpu-vcores": NODE_VCORES,
+            "yarn.nodemanager.container-monitor.enabled": "false",
+            "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
+            "yarn.application.classpath": f"{folder}/conf,{folder}/lib/*",
+        },
+        "capacity-scheduler.xml": {
+            "yarn.scheduler.capacity.root.queues": "default",
+            "yarn.scheduler.capacity.root.default.capacity": 100,
+            "yarn.scheduler.capacity.node-locality-delay": -1,
+        },
+        "mapred-site.xml": {
+            "mapreduce.framework.name": "yarn",
+            "mapreduce.application.classpath": f"{folder}/conf,{folder}/lib/*",
+            "mapreduce.jobhistory.address": address["history"],
+            "mapreduce.jobhistory.webapp.address": address["history_web"],
+            "mapreduce.jobhistory.admin.address": ANY_PORT,
+            "mapreduce.shuffle.port": 0,
+            "yarn.app.mapreduce.am.resource.mb": MASTER_MB,
+            "yarn.app.mapreduce.am.command-opts": "-Xmx384m",
+            "yarn.app.mapreduce.am.admin-command-opts": " ".join([*JVM_FLAGS, *_listener_flags(folder)]),
+            "yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms": 200,
+            "mapreduce.map.memory.mb": TASK_MB,
+            "mapreduce.reduce.memory.mb": TASK_MB,
+            # With so few slots, a reducer that waits or a spare attempt would only keep a mapper out.
+            "mapreduce.job.reduce.slowstart.completedmaps": 1,
+            "mapreduce.map.speculative": "false",
+            "mapreduce.reduce.speculative": "false",
+        },
+    }
+
+
+def _spark_defaults(folder: Path) -> str:
+    """The spark-defaults.conf with which each NodeManager has room for one executor and the application master."""
+    flags = " ".join([*JVM_FLAGS, *_listener_flags(folder)])
+    properties = {
+        "spark.master": "yarn",
+        "spark.yarn.jars": "local:${env:SPARK_HOME}/jars/*",  # or each run would copy them all to HDFS
+        "spark.yarn.am.memory": f"{MASTER_MB - SPARK_OVERHEAD_MB}m",
+        "spark.yarn.am.memoryOverhead": f"{SPARK_OVERHEAD_MB}m",
+        "spark.yarn.am.extraJavaOptions": flags,
+        "spark.executor.memory": f"{TASK_MB - SPARK_OVERHEAD_MB}m",
+        "spark.executor.memoryOverhead": f"{SPARK_OVERHEAD_MB}m",
+        "spark.executor.defaultJavaOptions": flags,  # A job's own extraJavaOptions do not replace these.
+        "spark.driver.defaultJavaOptions": " ".join(_listener_flags(folder)),
+        "spark.driver.host": "127.0.0.1",
+        "spark.executorEnv.SPARK_LOCAL_IP": "127.0.0.1",
+        "spark.yarn.appMasterEnv.SPARK_LOCAL_IP": "127.0.0.1",
+        "spark.ui.enabled": "false",
+    }
+    return "".join(f"{name} {value}\n" for name, value in properties.items())

@@ -1,37 +1,57 @@
-"""`--on emr`: a jar or a Spark application as a step on EMR. Each run has a new cluster, which ends with it."""
+"""`--on emr`: a jar or a Spark application as a step on EMR. Each run has a new cluster, which ends with it.
 
+Its inputs are in S3. So are the logs against which a step is checked, as a run on one's own cluster is.
+"""
+
+import contextlib
+import gzip
 import logging
 import re
+import tempfile
+import uuid
 import warnings
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from repro.advise.plan.prices import EMR_PRIMARY_NODES, emr_cluster_price
 from repro.advise.plan.swapping import Odds
-from repro.collect.aws import emr, live_swaps
+from repro.collect.aws import emr
+from repro.collect.aws.account import Account, CloudError
 from repro.collect.aws.lease import Lease
-from repro.collect.jobs.engines.emr_logs import HISTORY_FOLDER, result_from_logs
+from repro.collect.aws.swaps import in_best_rounds, plan_reacquisition, swap
 from repro.collect.jobs.engines.engine import Engine, GridValues, InterruptedAfterRun
 from repro.collect.jobs.engines.local import require_jar
-from repro.collect.jobs.engines.spark import event_log_properties
-from repro.collect.jobs.engines.spark_settings import (
+from repro.collect.jobs.engines.spark import (
     MASTER,
     SIZE_PROPERTIES,
     SparkSetup,
     conf_flags,
+    event_log_properties,
     is_spark_setting,
+    read_event_log,
+    result_from_event_log,
 )
-from repro.collect.jobs.hadoop.properties import check_mappers, hadoop_properties, is_hadoop_setting
-from repro.collect.jobs.hadoop.site_files import group_by_site_file
+from repro.collect.jobs.engines.yarn import result_from_histories
+from repro.collect.jobs.hadoop.client import read_history
+from repro.collect.jobs.hadoop.conf import (
+    check_mappers,
+    group_by_site_file,
+    hadoop_properties,
+    is_hadoop_setting,
+)
 from repro.collect.jobs.job import Job, RunResult, Settings
-from repro.collect.jobs.stores.s3 import S3Store
-from repro.errors import InputError, ReproError, RunWarning
+from repro.collect.jobs.stores import Store
+from repro.collect.logs.hadoop_conf import JOB_ID
+from repro.errors import CleanupWarning, InputError, ReproError, RunWarning
 from repro.lottery import Terms
 from repro.tables.columns import PRICE
 
 logger = logging.getLogger(__name__)
+
+FOLDER_MARKERS = ("/", "_$folder$")  # the endings of the empty objects that stand for folders
 
 CLUSTER_SETTINGS = ("instance_type", "nodes")
 UNCHECKED = "Nothing shows that the job ran with its settings."
@@ -42,6 +62,94 @@ SPARK_ON_EMR = SparkSetup(defaults={MASTER: "yarn"}, default_executor_cores=None
 # By default, EMR merges the executors of a node into larger ones.
 UNIFORM_EXECUTORS = {"spark.yarn.heterogeneousExecutors.enabled": "false"}
 SPARK_FILE = re.compile(r"[^=:]+\.(py|jar|zip)")
+
+HISTORY_FOLDER = "hadoop-mapreduce/history"  # below a cluster's folder of logs
+
+
+class S3Store(Store):
+    """The objects that an AWS account can read. Temporary files go to the s3:// folder `staging`, if there is one."""
+
+    def __init__(self, account: Account, staging: str | None) -> None:
+        self._account = account
+        self.staging = staging and staging.rstrip("/")
+        self._written: list[str] = []
+        if staging:
+            _split_url(staging)  # refuses a path that is not in S3
+
+    def sizes(self, path: str) -> dict[str, int]:
+        bucket, prefix = _split_url(path.rstrip("/"))
+        objects = self._account.listed("s3", "list_objects_v2", "Contents", Bucket=bucket, Prefix=prefix)
+        sizes = {}
+        for each in objects:
+            key = each["Key"]
+            # The prefix "in" also lists "input-of-another".
+            is_below_path = not prefix or f"{key}/".startswith(f"{prefix}/")
+            if is_below_path and not key.endswith(FOLDER_MARKERS):
+                sizes[f"s3://{bucket}/{key}"] = each["Size"]
+        return sizes
+
+    def read_start(self, file: str, byte_count: int) -> bytes:
+        reply = self._call("get_object", file, Range=f"bytes=0-{max(byte_count, 1) - 1}")
+        with contextlib.closing(reply["Body"]) as body:
+            return body.read()
+
+    def write(self, name: str, chunks: Iterable[bytes]) -> str:
+        self.require_staging(name)
+        return self._upload(f"{self.staging}/{uuid.uuid4().hex[:12]}/{name}", chunks)
+
+    def make_folder(self, path: str) -> None:
+        """Make a folder exist for Hadoop until `close`. In S3 it does so only while it holds an object."""
+        self._upload(f"{path}/.keep", [])
+
+    def download(self, folder: str, copies: Path) -> None:
+        """Copy the files below a folder, except the hidden ones, to a new local folder."""
+        copies.mkdir()
+        for file in self.sizes(folder):
+            parts = file.removeprefix(f"{folder}/").split("/")
+            if any(part.startswith(".") for part in parts):
+                continue
+            copy = copies.joinpath(*parts)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            self._call("download_file", file, Filename=str(copy))
+
+    def _call(self, operation: str, path: str, **parameters: Any) -> Any:
+        bucket, key = _split_url(path)
+        return self._account.call("s3", operation, Bucket=bucket, Key=key, **parameters)
+
+    def _upload(self, path: str, chunks: Iterable[bytes]) -> str:
+        self._written.append(path)  # noted first, so that an upload whose reply is lost is removed too
+        with tempfile.TemporaryFile() as file:
+            file.writelines(chunks)
+            file.seek(0)
+            # One request takes 5 GB at most. This sends a large file in parts, and removes them after a failure.
+            self._call("upload_fileobj", path, Fileobj=file)
+        return path
+
+    def close(self) -> None:
+        while self._written:
+            path = self._written.pop()
+            try:
+                self._call("delete_object", path)
+            except CloudError as error:
+                warnings.warn(f"{path} is left in S3. {error}", CleanupWarning, stacklevel=2)
+
+    def require_staging(self, name: str) -> None:
+        """Raise InputError if there is no staging folder to write the file with this name to."""
+        if not self.staging:
+            raise InputError(
+                f"EMR reads from S3, so name a folder there for {name}: --staging s3://BUCKET/FOLDER."
+            )
+
+
+def _split_url(path: str) -> tuple[str, str]:
+    """The bucket and the key of an s3:// path."""
+    scheme, _, rest = path.partition("://")
+    if scheme != "s3" or not rest:
+        raise InputError(
+            f'"{path}" is not in S3. An EMR cluster starts empty, so write it like s3://BUCKET/FOLDER.'
+        )
+    bucket, _, key = rest.partition("/")
+    return bucket, key
 
 
 @dataclass(frozen=True)
@@ -66,10 +174,7 @@ class EmrOptions:
 class EmrEngine(Engine):
     """Runs a job's jar. For a job with no jar, it runs spark-submit with the job's arguments.
 
-    Args:
-        lease: has the account and the budget, and ends what is launched.
-        options: how each cluster is set up.
-        node_prices: the price of each instance type, in USD an hour, with EMR's fee.
+    `node_prices` has the price of each instance type, in USD an hour, with EMR's fee.
     """
 
     store: S3Store
@@ -81,6 +186,7 @@ class EmrEngine(Engine):
         self.store = S3Store(lease.account, options.staging)
         self._lease = lease
         self._options = options
+        self._log_folder = f"{self.store.staging}/logs"
         self._node_prices = node_prices
         self._uploaded_jars: dict[str, str] = {}
         self._longest_run_s = 0.0
@@ -156,7 +262,7 @@ class EmrEngine(Engine):
         is_checked = self._will_check_settings(job, settings)
         event_folder = None
         if is_checked and not job.jar:
-            event_folder = f"{self._log_folder()}/{cluster.name}"
+            event_folder = f"{self._log_folder}/{cluster.name}"
             self.store.make_folder(event_folder)
         jar, arguments = self._make_step(job, settings, event_folder)
         request = self._cluster_request(job, settings)
@@ -188,7 +294,7 @@ class EmrEngine(Engine):
             return result
 
         logger.info("The step took %g s. Its logs reach S3 as the cluster shuts down.", step.runtime_s)
-        folder = event_folder or f"{self._log_folder()}/{cluster.id}/{HISTORY_FOLDER}"
+        folder = event_folder or f"{self._log_folder}/{cluster.id}/{HISTORY_FOLDER}"
         applied = settings if job.jar else SPARK_ON_EMR.applied_settings(job, settings)
         try:
             cluster.end_and_wait()
@@ -210,10 +316,6 @@ class EmrEngine(Engine):
         if not self._options.staging:
             warnings.warn(f"{UNCHECKED} Give --staging, so that its logs are kept.", RunWarning, stacklevel=2)
         return bool(self._options.staging)
-
-    def _log_folder(self) -> str:
-        assert self._options.staging
-        return f"{self._options.staging.rstrip('/')}/logs"
 
     def _make_step(self, job: Job, settings: Settings, event_folder: str | None) -> tuple[str, list[str]]:
         """The step's jar and its arguments."""
@@ -256,7 +358,7 @@ class EmrEngine(Engine):
             "JobFlowRole": self._options.instance_profile,
         }
         if self._options.staging:
-            request["LogUri"] = f"{self._log_folder()}/"
+            request["LogUri"] = f"{self._log_folder}/"
         return request
 
     def _budgeted_s(self) -> float:
@@ -298,11 +400,11 @@ class EmrEngine(Engine):
             max_launches=budget.max_launches - budget.launches,
             idles=True,
         )
-        reacquisition = live_swaps.plan_reacquisition(self._odds, fleet, terms)
+        reacquisition = plan_reacquisition(self._odds, fleet, terms)
         if reacquisition:
-            reacquisition = live_swaps.in_best_rounds(reacquisition)
+            reacquisition = in_best_rounds(reacquisition)
             logger.info(f"Swapping is expected to save ${reacquisition.best().saving_usd:,.2f}.")
-            live_swaps.swap(self._odds, reacquisition, fleet, cluster)
+            swap(self._odds, reacquisition, fleet, cluster)
 
 
 def _is_in_s3(path: str) -> bool:
@@ -313,3 +415,32 @@ def _refuse_local_files(arguments: Sequence[str]) -> None:
     for argument in arguments:
         if SPARK_FILE.fullmatch(argument) and Path(argument).is_file():
             raise InputError(f"EMR cannot see {argument} on this machine. Copy it to S3, and give that path.")
+
+
+def result_from_logs(store: S3Store, folder: str, job: Job, settings: Settings, scratch: Path) -> RunResult:
+    """What a completed step's folder in S3 says: a jar's history files, or a Spark application's event log.
+
+    Raises:
+        ReproError: the logs are missing or cannot be read.
+    """
+    copies = scratch / "logs"
+    store.download(folder, copies)
+    if job.jar:
+        return _hadoop_result(copies, folder, job, settings)
+    result = result_from_event_log(read_event_log(copies, needs_input_size=False), settings, None)
+    if result.status == "incomplete":
+        raise ReproError(f"The event log in {folder} has no end.")
+    return result
+
+
+def _hadoop_result(copies: Path, folder: str, job: Job, settings: Settings) -> RunResult:
+    for path in list(copies.rglob("*.gz")):  # EMR compresses each file that it copies to S3.
+        try:
+            path.with_suffix("").write_bytes(gzip.decompress(path.read_bytes()))
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise ReproError(f"{path.name} in {folder} is damaged.") from None
+    job_ids = sorted({job_id for path in copies.rglob("*.jhist") for job_id in JOB_ID.findall(path.name)})
+    histories = [history for job_id in job_ids if (history := read_history(copies, job_id))]
+    if not histories or len(histories) < len(job_ids):
+        raise ReproError(f"{folder} has no whole history of the job.")
+    return result_from_histories(job, settings, histories, None)

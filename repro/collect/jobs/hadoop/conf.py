@@ -1,14 +1,61 @@
-"""A run's settings as Hadoop's properties. A jar gets them as configuration, so it need not parse them."""
+"""Hadoop's configuration: its files, such as mapred-site.xml, and a run's settings as its properties.
 
+A jar gets the settings as configuration, so it need not parse them.
+"""
+
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
 
+from repro import files
 from repro.collect.jobs.job import Job, Settings
+from repro.collect.logs import hadoop_conf
 from repro.errors import InputError
 from repro.tables.columns import HADOOP_NAMES
 
 MAPS = "mapreduce.job.maps"
 MIN_SPLIT = "mapreduce.input.fileinputformat.split.minsize"
 BOOLEANS = {"0": "false", "1": "true"}
+
+
+def write_site(path: Path, properties: Mapping[str, object], base: Path | None = None) -> None:
+    """Write a configuration file, after the properties of `base` if that exists. Hadoop takes a name's last value."""
+    root = ElementTree.Element("configuration")
+    if base and base.exists():
+        try:
+            root = ElementTree.parse(base).getroot()
+        except ElementTree.ParseError as error:
+            raise InputError(f"{base} is damaged: {error}.") from None
+    for name, value in properties.items():
+        entry = ElementTree.SubElement(root, "property")
+        ElementTree.SubElement(entry, "name").text = name
+        ElementTree.SubElement(entry, "value").text = str(value)
+    files.replace(path, ElementTree.tostring(root))
+
+
+def read_site(path: Path) -> dict[str, str]:
+    """The properties of a configuration file. There are none if it is missing or damaged."""
+    try:
+        return hadoop_conf.values(ElementTree.parse(path).getroot())
+    except (OSError, ElementTree.ParseError):
+        return {}
+
+
+def group_by_site_file(properties: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    """The properties that belong in mapred-site, hdfs-site and yarn-site.
+
+    HDFS and YARN load their defaults late, which would overrule a property of theirs in any other file.
+    """
+    groups: dict[str, dict[str, str]] = {"mapred-site": {}, "hdfs-site": {}, "yarn-site": {}}
+    for name, value in properties.items():
+        if name.startswith("dfs."):
+            groups["hdfs-site"][name] = value
+        elif re.match(r"yarn\.(?!app\.)", name):
+            groups["yarn-site"][name] = value
+        else:
+            groups["mapred-site"][name] = value
+    return groups
 
 
 def is_hadoop_setting(name: str) -> bool:

@@ -1,1 +1,0 @@
-"""The file systems that hold a job's input. Each is a subclass of `store.Store`."""
