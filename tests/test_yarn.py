@@ -306,7 +306,7 @@ def test_a_job_that_passes_its_timeout_is_killed_on_the_cluster(yarn, cli, examp
     [
         ("import {rm}/ws/v1/cluster/apps?user=nobody", "Found no runs"),
         ("import {rm}/jobhistory", "ws/v1/history"),
-        ("import http://127.0.0.1:1", "cannot be reached"),
+        ("import http://127.0.0.1:{silent}", "cannot be reached"),
         ("import {history}/ws/v1/history/mapreduce/jobs?user=nobody", "Found no runs"),
         ("import {history}/jobhistory/job/job_1_0001", "status 404"),
         ("profile --on hadoop --benchmark grep --input /nowhere --grid reducers=1", "no input at /nowhere"),
@@ -318,7 +318,10 @@ def test_a_job_that_passes_its_timeout_is_killed_on_the_cluster(yarn, cli, examp
     ],
 )
 def test_a_mistake_is_named(yarn, cli, line, cause):
-    assert cause in cli(line.format(rm=yarn.url, history=yarn.history_url)).error
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        line = line.format(rm=yarn.url, history=yarn.history_url, silent=silent.getsockname()[1])
+        assert cause in cli(line).error
 
 
 @hadoop
