@@ -2,11 +2,12 @@
 PYTHON ?= python3
 
 # The variables that each target reads. Any other on the command line, such as a misspelt one, is an error.
+# One that is POSITIONAL comes last.
 FOR_reproduce = TRACES PARAMS JOBS DECIMAL ENCODING COLUMNS
 FOR_validate = PARAMS JOBS
-FOR_job = RUNS TARGET FEATURES JOB AT DEADLINE PRICE PRICES NODES DECIMAL ENCODING COLUMNS
+FOR_job = TARGET FEATURES JOB AT DEADLINE PRICE PRICES NODES DECIMAL ENCODING COLUMNS RUNS
 FOR_check = JOBS
-FOR_measure = CAMPAIGN SETTING OUT SEED CLOCK_GHZ ON HISTORY JOB
+FOR_measure = SETTING OUT SEED CLOCK_GHZ ON HISTORY JOB CAMPAIGN
 FOR_cluster = NODES
 FOR_test = ARGS
 FOR_test-slow = ARGS
@@ -22,13 +23,27 @@ $(if $(UNKNOWN),$(error Unknown variable $(UNKNOWN) for this target. Choose from
 # A shell's own COLUMNS is the width of its terminal.
 COLUMNS =
 
-# The user's text reaches Python through the environment, unexpanded, so no shell ever reads it.
-PASSED = $(FOR_notebooks) $(FOR_job) $(FOR_measure)
+# The user's text goes into the environment, unexpanded. A recipe names it only as "$REPRO_NAME", in quotes, so no
+# shell reads it as code.
+PASSED = $(sort $(FOR_notebooks) $(FOR_job) $(FOR_measure))
 $(foreach name,$(PASSED),$(eval export REPRO_$(name) := $$(value $(name))))
 unexport $(PASSED)
 MAKEOVERRIDES =
 
+# A variable becomes the flag of its name, as CLOCK_GHZ does --clock-ghz. These four are the exceptions.
+FLAG_AT = grid
+FLAG_HISTORY = job-history
+POSITIONAL = RUNS CAMPAIGN
+flag = --$(or $(FLAG_$1),$(shell echo $1 | tr '[:upper:]_' '[:lower:]-'))
+argument = $(if $(filter $1,$(POSITIONAL)),-- ,$(call flag,$1)=)"$$REPRO_$1"
+ARGUMENTS = $(strip $(foreach name,$(FOR_$@),$(if $(REPRO_$(name)),$(call argument,$(name)))))
+# The same example as in notebooks/your_job.ipynb.
+EXAMPLE_JOB = data/uchampion/runs.csv --job terasort --features input_mb,cores,cpu_model,compress \
+	--grid input_mb=40 --deadline 3 --price 0.05 --nodes cores
+
 PY = .venv/bin/python
+# With exec, a signal to make reaches the command itself.
+REPRO = exec $(PY) -m repro
 READY = .venv/ready
 DEV = .venv/ready-dev
 SPARK = .venv/ready-spark
@@ -50,9 +65,9 @@ help:
 	@echo "make lab         open the lessons and the other notebooks in JupyterLab"
 	@echo "make lessons     make the students' copies from notebooks/lessons/solutions/"
 	@echo "make site        build the results, the docs and the executed notebooks into build/site/"
-	@echo "make test        run the quick tests, in 3 to 7 minutes; needs no Java  [ARGS='-k metrics']"
+	@echo "make test        run the quick tests; needs no Java  [ARGS='-k metrics']"
 	@echo "make test-slow   run the other tests: Hadoop, Spark, whole notebooks and long sweeps  [ARGS]"
-	@echo "make test-all    run both sets, in 20 to 40 minutes; downloads Spark, which is 450 MB  [ARGS]"
+	@echo "make test-all    run both sets; downloads Spark, which is 450 MB  [ARGS]"
 	@echo "make check       fail if figures/ or the README differs from a fresh run"
 	@echo "make lint        run ruff, mypy and import-linter"
 	@echo "make clean       remove build/"
@@ -80,16 +95,17 @@ $(SPARK): requirements-spark.lock $(DEV)
 	@touch $@
 
 reproduce: $(READY)
-	@$(PY) -m repro.cli.make.figures reproduce
+	@$(REPRO) reproduce $(ARGUMENTS)
 
 notebooks: $(READY)
-	@$(PY) -m repro.cli.make.figures notebooks
+	@$(REPRO) reproduce --notebooks-only $(ARGUMENTS)
 
 validate: $(READY)
-	@$(PY) -m benchmarks.validation
+	@exec $(PY) -m benchmarks.validation $(ARGUMENTS)
 
 job: $(READY)
-	@$(PY) -m repro.cli.make.job_report
+	$(if $(ARGUMENTS),$(if $(REPRO_RUNS),,$(error Name your runs too, as in: make job RUNS=runs.csv TARGET=runtime_s)))
+	@$(REPRO) report --out build/job/report.html --notebook build/job/your_job.ipynb $(or $(ARGUMENTS),$(EXAMPLE_JOB))
 
 benchmark: $(READY)
 	@$(PY) benchmarks/fit.py
@@ -100,13 +116,13 @@ benchmark: $(READY)
 	@$(PY) benchmarks/reproduce.py
 
 check: $(READY)
-	@$(PY) -m repro.cli.make.figures check
+	@$(REPRO) check $(ARGUMENTS)
 
 measure: $(READY)
-	@$(PY) -m repro.cli.make.measure
+	@$(REPRO) campaign $(ARGUMENTS)
 
 cluster: $(READY)
-	@$(PY) -m repro.cli.make.cluster
+	@$(REPRO) cluster $(ARGUMENTS)
 
 test: $(DEV)
 	$(QUICK_TESTS)
@@ -130,10 +146,11 @@ lab: $(READY)
 	$(PY) -m jupyterlab --LabApp.default_url=/lab/tree/notebooks/start.ipynb $(ARGS)
 
 lessons: $(READY)
-	@$(PY) -m repro.cli.make.lessons
+	@$(PY) -m tools.lessons
 
 site: $(DEV)
-	@$(PY) -m repro.cli.make.site
+	@$(REPRO) reproduce $(ARGUMENTS) >/dev/null
+	@$(PY) -m tools.site
 
 clean:
 	rm -rf build

@@ -64,11 +64,7 @@ class CleanupWarning(ReproWarning):
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Wrap imports that only an optional extra of the package provides, to say how to install it.
-
-    Args:
-        extra: the extra's name in pyproject.toml, such as "cloud".
-    """
+    """Wrap imports that only an optional extra of the package provides, to say how to install it."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -81,13 +77,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 def option(name: str, value: str = "", *, argument: str = "") -> str:
     """Name an option in a message as the user would type it: as a flag in a command, and else as an argument.
 
-    Args:
-        name: the flag, without its dashes.
-        value: an example of its value.
-        argument: what to write in Python, if that is not the same name and value.
-
-    Returns:
-        Such as `--columns time=Took:min`, or `columns="time=Took:min"`.
+    That is `--columns time=Took:min` or `columns="time=Took:min"`. Give `argument` if Python has another name or value.
     """
     if IN_A_COMMAND.get():
         return f"--{name} {shlex.quote(value)}" if value else f"--{name}"
@@ -96,15 +86,7 @@ def option(name: str, value: str = "", *, argument: str = "") -> str:
 
 
 def choices(name: object, known: Iterable[object]) -> str:
-    """The sentence that follows an unknown name in an error.
-
-    Args:
-        name: what the user wrote.
-        known: the valid names.
-
-    Returns:
-        A sentence with the nearest valid name or, if none is near, with a list of them.
-    """
+    """The sentence that follows an unknown name in an error: the nearest valid name, or else a list of them."""
     names = [str(each) for each in known]
     nearest = get_close_matches(str(name), names, n=1)
     if nearest:

@@ -8,13 +8,16 @@ import contextlib
 import hashlib
 import json
 import logging
+import math
 import os
+import re
 import shutil
 import tempfile
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +38,21 @@ CAMPAIGNS = {
 SMALL = "small"  # The results of each other campaign go to a folder of its name, below this one.
 ARTICLE = "notebooks/papers/article.md"
 RESERVED_PARAMETERS = {"traces", "table_options", "out"}  # These are set for the user.
+
+CHECKOUT = Path()
+README = Path("README.md")
+README_BLOCK = re.compile(r"(?s)(?<=<!-- verdicts: written by make reproduce -->\n).*?(?=<!-- end -->)")
+FIGURES = Path("figures")
+VALIDATION_FIGURES = FIGURES / "validation"  # `make validate` writes these
+MANIFEST = ".repro-results"  # marks any other folder of results as ours, and lists the files that we wrote there
+VERDICT_WIDTH = 15  # the longest verdict and a space
+# A work folder holds the executed notebooks, and the results of each before they are gathered.
+SHIPPED_WORK = Path("build/shipped")
+CHECK_WORK = Path("build/check")
+WORK_DIGEST_LENGTH = 6  # enough to tell one user's work folders apart
+NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)")
+# Tables have four significant digits, and the last one may be rounded the other way on another machine.
+ROUNDING_TOLERANCE = 1.001e-3
 
 PACKAGE = Path(__file__).parent
 DIGEST_FILE = "inputs.sha256"  # in a results folder: the digest of the inputs that gave those results
@@ -97,6 +115,166 @@ class Reproduction:
     outdated: str = ""
 
 
+def reproduce(
+    out: Path | None = None,
+    work: Path | None = None,
+    traces: Path | None = None,
+    table_options: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, str] | None = None,
+    flag: str = "--param",
+    jobs: int | None = None,
+    notebooks_only: bool = False,
+) -> str:
+    """Bring the results up to date, and sum them up. None is written unless every notebook has succeeded.
+
+    The arguments are the flags of `repro reproduce`. Without `out`, the results go to a clone's figures/ and README
+    or, with other traces or parameters, to a folder below build/.
+    """
+    parameters = parameters or {}
+    is_shipped = not traces and not parameters
+    if out:
+        root, figures = files.ROOT, out.expanduser()
+        work = work or figures / "notebooks"
+    elif files.in_clone():
+        root = CHECKOUT
+        work = work or work_folder(traces, parameters)
+        figures = FIGURES if is_shipped else work_folder(traces, parameters) / FIGURES
+    else:
+        raise InputError("Name a folder for the results, as in: repro reproduce --out results")
+    tasks = paper_tasks(root, work.expanduser(), traces, table_options or {}, parameters, flag)
+    if out and not (figures / MANIFEST).exists():
+        if figures.exists() and any(figures.iterdir()):
+            raise InputError(f"{figures} holds other files. Choose a new or empty folder.")
+        files.replace(figures / MANIFEST, "")  # so that the folder can be used again if a notebook fails
+
+    run_notebooks(tasks, jobs)
+    whereabouts = f"The executed notebooks are in {work}/."
+    if notebooks_only:
+        return whereabouts
+    reproduction = gather(tasks, root / ARTICLE if is_shipped else None)
+    if is_shipped and not out:
+        write_files(CHECKOUT, _checkout_files(reproduction))
+    else:
+        _replace_results(figures, reproduction.files)
+    return f"{_summary(reproduction, figures, with_findings=traces is not None)}\n{whereabouts}"
+
+
+def check(jobs: int | None = None) -> str:
+    """Run all the papers' notebooks again, and raise unless a clone's figures/, README and article agree with them."""
+    if not files.in_clone():
+        raise InputError("This checks the results that a clone keeps, so run it at the top of one.")
+    if not README_BLOCK.search(README.read_text(encoding="utf-8")):
+        raise ReproError(f"{README} has lost the comments that mark its block of verdicts.")
+    shutil.rmtree(CHECK_WORK, ignore_errors=True)
+    tasks = paper_tasks(CHECKOUT, CHECK_WORK, None, {}, {}, "")
+    run_notebooks(tasks, jobs)
+    reproduction = gather(tasks, Path(ARTICLE))
+    if reproduction.outdated:
+        raise ReproError(reproduction.outdated)
+
+    fresh = _checkout_files(reproduction)
+    kept = {
+        str(path): path.read_bytes()
+        for path in [README, *FIGURES.rglob("[!.]*")]
+        if path.is_file() and path.parent != VALIDATION_FIGURES
+    }
+    if differences := "\n".join(find_differences(fresh, kept)):
+        raise ReproError(f"The kept results differ from a fresh run. `make reproduce` renews them.\n{differences}")
+    return f"{FIGURES}/ and {README} agree with a fresh run ({len(fresh)} files)."
+
+
+def work_folder(traces: Path | None, parameters: Mapping[str, str]) -> Path:
+    """Name a folder below build/ for a choice of traces and parameters, so that none overwrites another's results."""
+    if not traces and not parameters:
+        return SHIPPED_WORK
+    source = (traces or Path("data")).expanduser().resolve()
+    choice = repr((source, sorted(parameters.items())))
+    digest = hashlib.sha256(choice.encode()).hexdigest()[:WORK_DIGEST_LENGTH]
+    name = re.sub(r"[^a-zA-Z0-9_]+", "-", source.name)
+    return Path("build", f"{name}-{digest}")
+
+
+def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Write each file whole. One that already has its content keeps its date."""
+    for name, content in contents.items():
+        path = folder / name
+        if not path.exists() or path.read_bytes() != content:
+            files.replace(path, content)
+
+
+def _replace_results(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Write the results, and delete those of the earlier run that no notebook makes any more."""
+    manifest = folder / MANIFEST
+    earlier_names = manifest.read_text(encoding="utf-8").splitlines() if manifest.exists() else []
+    write_files(folder, contents)
+    for name in set(earlier_names) - contents.keys():
+        path = folder / name
+        if path.resolve().is_relative_to(folder.resolve()):  # the manifest may have been edited
+            path.unlink(missing_ok=True)
+    files.replace(manifest, "\n".join(contents))
+
+
+def _checkout_files(reproduction: Reproduction) -> dict[str, bytes]:
+    """Lay out figures/ and the README by their paths in the checkout."""
+    block = f"{reproduction.results.verdicts()}\n"
+    readme = README_BLOCK.sub(lambda _: block, README.read_text(encoding="utf-8"))  # so that backslashes stay
+    contents = {f"{FIGURES}/{name}": content for name, content in reproduction.files.items()}
+    return contents | {str(README): readme.encode()}
+
+
+def _summary(reproduction: Reproduction, figures: Path, *, with_findings: bool) -> str:
+    """Sum up a run for a terminal. On a user's own jobs, the findings are the main results."""
+    results = reproduction.results
+    lines = []
+    for paper, claims in results.claims_table().groupby("paper", sort=False):
+        lines += ["", paper]
+        for row in claims.astype(object).fillna("").itertuples():
+            doubt = row.doubt and f", but {row.doubt}"
+            lines.append(f"  {row.verdict:<{VERDICT_WIDTH}} {row.claim}: {row.our_value}{doubt}")
+    if with_findings and results.findings:
+        lines += ["", "Findings", *(f"  {finding}" for finding in results.findings)]
+    lines += ["", *results.remarks()]
+    if reproduction.outdated:
+        lines.append(f"{reproduction.outdated} Until then, RESULTS.md is a short page of the new results.")
+    lines.append(f"Read {figures}/RESULTS.md. Every verdict and its rule is in {figures}/claims.csv.")
+    return "\n".join(lines)
+
+
+def find_differences(fresh: Mapping[str, bytes], kept: Mapping[str, bytes]) -> list[str]:
+    """Name each kept file that is missing, is left over, or differs from a fresh one by more than rounding.
+
+    A picture only has to exist, because its pixels vary between platforms.
+    """
+    messages = [f"{name} is missing" for name in fresh.keys() - kept.keys()]
+    messages += [f"{name} is made by no notebook: delete it" for name in kept.keys() - fresh.keys()]
+    for name in fresh.keys() & kept.keys():
+        if name.endswith(".png"):
+            continue
+        texts = (each[name].decode(errors="replace").splitlines() for each in (fresh, kept))
+        for number, (fresh_line, kept_line) in enumerate(zip_longest(*texts, fillvalue="(no line)"), start=1):
+            if not _lines_agree(fresh_line, kept_line):
+                messages.append(f"{name}, line {number}:\n  kept:  {kept_line}\n  fresh: {fresh_line}")
+                break
+    return sorted(messages)
+
+
+def _lines_agree(first: str, second: str) -> bool:
+    """Tell whether two lines have the same words, and numbers that differ by rounding at most."""
+    # The split puts the words at the even positions, and the numbers at the odd ones.
+    first_parts = NUMBER.split(first)
+    second_parts = NUMBER.split(second)
+    if first_parts[::2] != second_parts[::2]:
+        return False
+    return all(map(_numbers_agree, first_parts[1::2], second_parts[1::2]))
+
+
+def _numbers_agree(first: str, second: str) -> bool:
+    is_count = "." not in first and "." not in second
+    if is_count:
+        return first == second
+    return math.isclose(float(first), float(second), rel_tol=ROUNDING_TOLERANCE)
+
+
 def paper_tasks(
     root: Path,
     work: Path,
@@ -107,26 +285,13 @@ def paper_tasks(
 ) -> list[Task]:
     """Check the traces and the parameters, and make a task for each notebook on each campaign that it reads.
 
-    Args:
-        root: the folder that holds notebooks/ and data/.
-        work: the folder for the executed notebooks and their results.
-        traces: the user's campaign, the folder above it, or a plain table. None means the shipped traces.
-        table_options: for a table, the `decimal`, `encoding` and `columns` of `repro.read_runs`.
-        parameters: the user's notebook parameters, as text.
-        flag: how the user gave them, such as "PARAMS". Errors use this name.
-
-    Returns:
-        The tasks, in the order of the papers.
-
-    Raises:
-        InputError: the traces are missing or damaged, or a parameter is unknown or has a wrong value.
+    `root` holds notebooks/ and data/. `traces` is a campaign, the folder above it, or a plain table, which is read
+    with the `table_options`. The `parameters` are text, and errors name them by the `flag` that gave them.
     """
     path = (traces or root / "data").expanduser().resolve()
     table = find_table(path)
     if table:
-        read_runs(
-            table, **table_options
-        )  # so that the user sees its errors and warnings once, in the terminal
+        read_runs(table, **table_options)  # so that the terminal shows its errors and warnings, once
         sources = {"cpu_usage": table, "uchampion": table}
     else:
         sources = find_campaigns(path)
@@ -148,11 +313,7 @@ def paper_tasks(
 
 
 def with_parameters(tasks: Iterable[Task], parameters: Mapping[str, str], flag: str) -> list[Task]:
-    """Give each task those of the user's parameters that its notebook declares.
-
-    Raises:
-        InputError: no notebook declares one of the parameters, or a value has the wrong type.
-    """
+    """Give each task those of the user's parameters that its notebook declares. Refuse one that none does."""
     changed = []
     known: set[str] = set()
     for task in tasks:
@@ -186,13 +347,8 @@ def _parse(flag: str, name: str, text: str, default: Any) -> Any:
 def gather(tasks: Iterable[Task], template: Path | None) -> Reproduction:
     """Gather what some tasks saved.
 
-    Args:
-        tasks: tasks that have run.
-        template: the article's text. It is about the shipped traces at the default parameters, so give None
-            for any others, which get a short page.
-
-    Returns:
-        The results, and the files to write.
+    The `template` is the article. That is about the shipped traces at the default parameters, so give None for any
+    others, which get a short page.
     """
     small: dict[str, Results] = {}
     results = Results()
@@ -218,17 +374,10 @@ def _files_of(results: Results) -> dict[str, bytes]:
 
 
 def run_notebooks(tasks: Sequence[Task], jobs: int | None = None) -> None:
-    """Run the tasks that are not up to date.
+    """Run the tasks that are not up to date, in order and `jobs` at a time. The default is one for each core.
 
-    After a failure, the notebooks that are running finish, and no other starts. After Ctrl-C, every
-    kernel is ended before this returns.
-
-    Args:
-        tasks: the notebooks to run. They start in this order.
-        jobs: how many run at once. None means one for each core.
-
-    Raises:
-        ReproError: a notebook failed. If several did, this is the error of the first in `tasks`.
+    After a failure, the notebooks that are running finish, no other starts, and the first error is raised. After
+    Ctrl-C, every kernel is ended before this returns.
     """
     stale_tasks = [task for task in tasks if not _is_up_to_date(task)]
     if not stale_tasks:
@@ -336,17 +485,7 @@ def _kill_kernels(futures: Sequence[Future[None]], other_processes: set[psutil.P
 
 
 def declared_parameters(notebook: Path) -> dict[str, Any]:
-    """Read the notebook's cell that is tagged "parameters".
-
-    Args:
-        notebook: an .ipynb file.
-
-    Returns:
-        The default value of each parameter, by name.
-
-    Raises:
-        InputError: the file is not a notebook, or that cell holds more than `name = value` lines.
-    """
+    """Read the default of each parameter from the cell that is tagged "parameters"."""
     defaults = {}
     try:
         for cell in json.loads(notebook.read_bytes())["cells"]:
@@ -364,14 +503,7 @@ def declared_parameters(notebook: Path) -> dict[str, Any]:
 def execute(notebook: Path, executed: Path, parameters: Mapping[str, Any]) -> None:
     """Run every cell of a notebook, in a new kernel that starts in the notebook's folder.
 
-    Args:
-        notebook: the .ipynb file to run. It is not changed.
-        executed: where to save the copy that has the outputs, or the traceback if a cell fails.
-        parameters: values that replace the defaults in the cell tagged "parameters".
-
-    Raises:
-        InputError: a cell raised one, which may be a `MissingRunsError`. The message is that cell's.
-        ReproError: a cell failed in another way, the kernel died, or the notebook stopped early.
+    The copy `executed` has the outputs, or the traceback. An `InputError` of a cell is raised again as it is.
     """
     # These are slow to import, and a run in which every notebook is up to date does not need them.
     import papermill
@@ -381,13 +513,14 @@ def execute(notebook: Path, executed: Path, parameters: Mapping[str, Any]) -> No
     os.environ.update(KERNEL_ENVIRONMENT)
     logging.getLogger("papermill").setLevel(logging.CRITICAL)  # the errors below say what it would log
     shown_path = os.path.relpath(executed)
-    with tempfile.TemporaryDirectory() as socket_folder:
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "executed.ipynb")  # papermill writes in place, and more than once
         # Kernels that start together can pick the same TCP port, so each gets its own socket files.
-        config = Config({"KernelManager": {"transport": "ipc", "ip": f"{socket_folder}/kernel"}})
+        config = Config({"KernelManager": {"transport": "ipc", "ip": f"{scratch}/kernel"}})
         try:
             papermill.execute_notebook(
                 notebook.absolute(),
-                executed,
+                copy,
                 dict(parameters),
                 kernel_name="python3",
                 # The kernel's working folder. papermill's `cwd` would change that of all our threads.
@@ -409,6 +542,9 @@ def execute(notebook: Path, executed: Path, parameters: Mapping[str, Any]) -> No
             raise ReproError(
                 f"The kernel died while running {notebook}. It may have run out of memory."
             ) from None
+        finally:
+            if copy.exists():
+                files.replace(executed, copy.read_bytes())
 
     # papermill treats Ctrl-C or sys.exit() in a cell as a normal end, and skips the later cells.
     cells = json.loads(executed.read_bytes())["cells"]

@@ -24,6 +24,11 @@ report.table("table1", pd.DataFrame({"value": [scale * 1.234]}), "A table.")
 ours = {"it": Estimate(scale * 1.5, np.full(100, scale * 1.5))}
 report.claim("small", "It is small", ours, below=2, paper="1", rule="r", settle="s")
 """
+# A cell that saves the path of its traces as a figure, so that a test can read what it was given.
+FIGURE_CELL = """
+from pathlib import Path
+Path(out, "fig1.png").write_text(traces)
+"""
 
 
 def write_notebook(root, name, *cells, parameters="", folder="papers/cpu_usage"):
@@ -41,9 +46,9 @@ def write_notebook(root, name, *cells, parameters="", folder="papers/cpu_usage")
 
 
 class Checkout:
-    def __init__(self, root):
+    def __init__(self, root, folders=("repro", "benchmarks", "data", "notebooks")):
         self.root = root
-        for name in ("repro", "benchmarks", "data", "notebooks"):
+        for name in folders:
             shutil.copytree(ROOT / name, root / name)
         for name in ("Makefile", "README.md", "pyproject.toml", "requirements.lock"):
             shutil.copy2(ROOT / name, root)

@@ -1,6 +1,7 @@
 import contextlib
 import fcntl
 import os
+import resource
 import shlex
 import signal
 from pathlib import Path
@@ -58,6 +59,22 @@ def cli(capsys, monkeypatch, tmp_path):
     yield run
     for name, handler in handlers.items():
         signal.signal(name, handler)
+
+
+@pytest.fixture
+def full_disk():
+    """In its block, the system refuses to make any file larger than this many bytes."""
+
+    @contextlib.contextmanager
+    def limited(max_bytes):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (max_bytes, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    return limited
 
 
 @pytest.fixture

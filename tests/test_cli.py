@@ -1,4 +1,4 @@
-"""`repro reacquire` on the command line, and how a command ends."""
+"""`repro --help`, `repro reacquire`, and how a command ends."""
 
 import json
 import re
@@ -10,8 +10,6 @@ from pathlib import Path
 import pytest
 from checkout import ROOT
 
-from repro.cli.main import main
-
 OPTIONS = {
     "fleet": "slow=1",
     "shares": "fast=50%,slow=0.5",
@@ -22,20 +20,17 @@ OPTIONS = {
 
 
 @pytest.fixture
-def reacquire(capsys, monkeypatch):
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-
+def reacquire(cli):
     def run(**changes):
         options = {**OPTIONS, "billing": "hour", "boot_s": 0, **changes}
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-        main(["reacquire", *flags])
-        return capsys.readouterr().out
+        return cli("reacquire", *flags)
 
     return run
 
 
 def test_the_plan_as_json_is_the_one_worked_by_hand(reacquire):
-    plan = json.loads(reacquire(format="json"))
+    plan = json.loads(reacquire(format="json").out)
     assert plan["keep"] == {}
     assert plan["replace"] == {"slow": 1}
     assert plan["accept"] == ["fast"]
@@ -56,8 +51,8 @@ def test_the_plan_as_json_is_the_one_worked_by_hand(reacquire):
     ],
 )
 def test_keeping_everything_comes_with_its_reason(reacquire, changes, why):
-    assert why in reacquire(**changes)
-    assert "Infinity" not in reacquire(format="json", **changes)
+    assert why in reacquire(**changes).out
+    assert "Infinity" not in reacquire(format="json", **changes).out
 
 
 @pytest.mark.parametrize(
@@ -80,16 +75,16 @@ def test_keeping_everything_comes_with_its_reason(reacquire, changes, why):
         ({"max_launches": -1}, "cap on launches"),
     ],
 )
-def test_impossible_input_gets_a_sentence_and_no_number(reacquire, capsys, changes, cause):
-    with pytest.raises(SystemExit, match=re.escape(cause)):
-        reacquire(**changes)
-    assert not capsys.readouterr().out
+def test_impossible_input_gets_a_sentence_and_no_number(reacquire, changes, cause):
+    result = reacquire(**changes)
+    assert cause in result.error
+    assert not result.out
 
 
 def test_a_signal_that_comes_twice_does_not_cut_the_clean_up_short():
     program = """
 import signal
-from repro.cli.exits import command_context
+from repro.cli.output import command_context
 with command_context():
     try:
         signal.raise_signal(signal.SIGTERM)
@@ -110,3 +105,32 @@ def test_the_installed_command_prints_what_the_docs_show():
     process = subprocess.run([Path(sys.executable).parent / name, *arguments], capture_output=True, text=True)
     assert process.stdout == shown
     assert process.stderr == ""
+
+
+def test_help_lists_each_command_once_under_its_user_and_each_has_help(cli):
+    sections = re.findall(r"For an? (\w+): .*\n((?:  .*\n)+)", cli("--help").out)
+    listed = [(line.split()[0], user) for user, lines in sections for line in lines.splitlines()]
+    assert {("reproduce", "researcher"), ("recommend", "engineer"), ("new", "teacher")} < set(listed)
+    accepted = re.findall(r"\w+", cli("nonsense").err.partition("choose from")[2])
+    assert sorted(name for name, _ in listed) == sorted(accepted)
+    for name in accepted:
+        assert cli(name, "--help").out.startswith(f"usage: repro {name} ")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("cluster --nodes two", "not a whole number"),
+        ("cluster --nodes 17", "from 1 to 16"),
+        ("campaign --seed x", '--seed: "x" is not a whole number'),
+        ("campaign --clock-ghz 2600", "in gigahertz"),
+        ("profile --grid n=1 --timeout soon -- true", '"soon" is not a time'),
+        ("recommend runs.csv --price nan", '"nan" is not a number above 0'),
+        ("recommend runs.csv --price 1 --prices aws", "not allowed with"),
+    ],
+)
+def test_a_wrong_flag_starts_nothing(cli, tmp_path, line, cause):
+    result = cli(line)
+    assert result.status == 2
+    assert cause in result.err + result.error
+    assert not any(tmp_path.iterdir())

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib import import_module
 from itertools import product
 
 import logs
@@ -156,12 +157,24 @@ def test_suggest_names_runs_from_a_grid(run):
 
 
 def test_recommend_names_its_prices_and_does_not_choose_a_smaller_input(run, tmp_path):
-    result = run("recommend runs.csv --deadline 1300 --format csv --plot cost.png")
+    (tmp_path / "link.png").symlink_to("cost.png")
+    result = run("recommend runs.csv --deadline 1300 --format csv --plot link.png")
     best = printed_table(result).iloc[0]
     assert list(best[["nodes", "instance_type", "input_bytes"]]) == [8, "m4.large", 4e9]
     assert best["cost_usd"] == pytest.approx(8 * 0.1 * 1100 / 3600, rel=0.02)
     assert "20 July 2026" in result.err
     assert (tmp_path / "cost.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_on_a_full_disk_the_old_plot_and_the_old_report_stay(run, cli, full_disk, tmp_path):
+    old = {"cost.png": b"\x89PNG of yesterday", "report.html": b'<meta name="generator" content="repro report">'}
+    for name, content in old.items():
+        (tmp_path / name).write_bytes(content)
+    import_module("matplotlib.pyplot")  # it may have to write its cache of fonts
+    with full_disk(5000):
+        assert "cost.png: File too large" in cli("recommend runs.csv --plot cost.png").error
+        assert "report.html: File too large" in cli("report runs.csv").error
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir() if path.suffix != ".csv"} == old
 
 
 def test_recommend_takes_a_file_of_prices(run, tmp_path):
@@ -196,6 +209,8 @@ def test_recommend_takes_a_file_of_candidates_with_their_prices(run, tmp_path):
         ("evaluate runs.csv --models svm", 'no model "svm"'),
         ("recommend runs.csv --grid instance_type=m9.huge", 'no price for "m9.huge"'),
         ("recommend runs.csv --target input_bytes --features nodes", "needs the running time"),
+        ("recommend runs.csv --plot .", "is a folder"),
+        ("report runs.csv --notebook runs.csv", "is not a notebook that this flag saved"),
         ("recommend eight.csv --target minutes", "give the price of one node"),
         ("recommend eight.csv --target minutes --columns nodes=", "name the feature that counts its nodes"),
     ],

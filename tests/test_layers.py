@@ -13,6 +13,12 @@ from checkout import ROOT
 import repro
 
 SOURCES = sorted(ROOT.glob("repro/**/*.py"))
+RUN_COMMAND = """
+import contextlib, runpy, sys
+sys.argv[1:] = {!r}
+with contextlib.suppress(SystemExit):
+    runpy.run_module("repro")
+"""
 
 
 def modules_loaded_by(code):
@@ -20,10 +26,12 @@ def modules_loaded_by(code):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
 
 
-def test_help_loads_no_heavy_library():
-    loaded = modules_loaded_by("from repro.cli.main import parser; parser().format_help()")
-    assert "repro.cli.submit" in loaded
-    assert not {"numpy", "pandas", "boto3", "papermill"} & set(loaded)
+def test_help_loads_no_heavy_library_and_the_version_is_that_of_the_project():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    printed = modules_loaded_by(RUN_COMMAND.format(["--version"]) + RUN_COMMAND.format(["--help"]))
+    assert printed[:3] == ["repro", project["version"], "usage:"]
+    assert "repro.cli.main" in printed
+    assert not {"numpy", "pandas", "boto3", "papermill"} & set(printed)
 
 
 def test_what_the_lessons_use_loads_no_code_that_gets_runs():
@@ -33,13 +41,17 @@ def test_what_the_lessons_use_loads_no_code_that_gets_runs():
 
 
 def test_importing_logs_loads_no_model():
-    assert "sklearn" not in modules_loaded_by("from repro import import_runs")
+    log = ROOT / "data/logs/nightly/8_cores.xz"
+    printed = modules_loaded_by(RUN_COMMAND.format(["import", str(log)]))
+    assert "runtime_s" in printed[0]
+    assert "sklearn" not in printed
 
 
 def test_every_warning_names_its_class():
     calls = [
         (path.name, node)
         for path in SOURCES
+        if "warnings.warn" in path.read_text()
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "warnings.warn"
     ]
@@ -64,9 +76,3 @@ def test_a_public_function_documents_its_parameters_and_its_result(function):
         name for name in signature.parameters if name != "self" and f"{name}:" not in function.__doc__
     ] == []
     assert signature.return_annotation in (None, "None") or "Returns:" in function.__doc__
-
-
-def test_the_version_is_that_of_the_project():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    done = subprocess.run([sys.executable, "-m", "repro", "--version"], capture_output=True, text=True)
-    assert done.stdout == f"repro {project['version']}\n"

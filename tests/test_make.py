@@ -1,4 +1,7 @@
-"""The Makefile's targets, with two small notebooks in place of the slow real ones."""
+"""The Makefile: what each target runs, and `make reproduce` with two small notebooks in real kernels.
+
+test_installed.py has the rest of `repro reproduce` and `repro check`.
+"""
 
 import os
 import re
@@ -7,35 +10,116 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
-from checkout import CLAIM_CELL, Checkout, write_notebook
+from checkout import CLAIM_CELL, FIGURE_CELL, Checkout, write_notebook
 
+from repro import ReproError
+from repro.cli.main import parser
 from repro.reproduce import execute
 
-# A cell that saves the path of its traces as a figure, so that a test can read what it was given.
-FIGURE_CELL = """
-from pathlib import Path
-Path(out, "fig1.png").write_text(traces)
-"""
 KERNEL_START_TIMEOUT_S = 120
+AWKWARD = "-it's \"a\" $(shell touch made) $(touch made) `touch made`; $HOME *, #1 \\\n%"
 
 
 @pytest.fixture
 def checkout(tmp_path):
-    checkout = Checkout(tmp_path / "my checkout")
-    shutil.rmtree(checkout.root / "notebooks")
-    for campaign in (checkout.root / "data").iterdir():
-        if campaign.name not in ("cpu_usage", "published"):
-            shutil.rmtree(campaign)
+    checkout = Checkout(tmp_path / "my checkout", ["repro", "benchmarks", "data/cpu_usage", "data/published"])
     write_notebook(checkout.root, "a", CLAIM_CELL, parameters="scale = 1")
     write_notebook(checkout.root, "b", FIGURE_CELL)
     return checkout
 
 
-def add_blank_line(path):
-    path.write_text(path.read_text() + "\n")
+@pytest.fixture
+def makefile(tmp_path):
+    """A checkout with only the Makefile, whose Python prints its arguments."""
+    checkout = Checkout(tmp_path, [])
+    (tmp_path / ".venv/bin/python").write_text("#!/bin/sh\nprintf '%s\\0' \"$@\"\n")
+    return checkout
+
+
+def flags_of(makefile, *arguments):
+    """The flags that a target gives to `repro`, as that reads them."""
+    words = makefile.make(*arguments).split("\0")[:-1]
+    assert words[:2] == ["-m", "repro"]
+    return vars(parser().parse_args(words[2:]))
+
+
+@pytest.mark.parametrize(
+    ("target", "flag_of_variable"),
+    [
+        ("reproduce", {"TRACES": "traces", "PARAMS": "params", "ENCODING": "encoding", "COLUMNS": "columns"}),
+        ("notebooks", {"WORK": "work", "TRACES": "traces"}),
+        ("job", {"RUNS": "runs", "TARGET": "target", "FEATURES": "features", "JOB": "job", "AT": "grid"}),
+        ("job", {"RUNS": "runs", "DEADLINE": "deadline_s", "PRICES": "prices", "NODES": "nodes"}),
+        ("job", {"RUNS": "runs", "ENCODING": "encoding", "COLUMNS": "columns"}),
+        ("measure", {"CAMPAIGN": "name", "SETTING": "setting", "OUT": "out", "JOB": "job"}),
+        ("measure", {"HISTORY": "job_history"}),
+    ],
+)
+def test_a_variables_text_reaches_its_flag_as_it_was_typed(makefile, target, flag_of_variable):
+    texts = {variable: AWKWARD + variable for variable in flag_of_variable}
+    flags = flags_of(makefile, target, *(f"{variable}={text}" for variable, text in texts.items()))
+    for variable, text in texts.items():
+        assert flags[flag_of_variable[variable]] in (text, [text], Path(text))
+    assert not (makefile.root / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("reproduce JOBS=3 DECIMAL=,", {"jobs": 3, "decimal": ",", "out": None, "notebooks_only": False}),
+        ("notebooks", {"notebooks_only": True, "work": None, "columns": []}),
+        ("check JOBS=3", {"jobs": 3}),
+        ("job RUNS=a PRICE=0.2 DECIMAL=,", {"price": 0.2, "decimal": ",", "job": None}),
+        ("measure", {"name": "cpu_usage", "setting": "full", "seed": 0, "on": "local"}),
+        ("measure SEED=4 CLOCK_GHZ=2.5 ON=hadoop", {"seed": 4, "clock_ghz": 2.5, "on": "hadoop"}),
+        ("cluster", {"nodes": 2}),
+        ("cluster NODES=3", {"nodes": 3}),
+    ],
+)
+def test_the_other_variables_and_the_defaults(makefile, monkeypatch, line, expected):
+    monkeypatch.setenv("COLUMNS", "80")  # the terminal's width
+    flags = flags_of(makefile, *line.split())
+    assert {name: flags[name] for name in expected} == expected
+
+
+def test_a_variable_may_be_in_the_environment(makefile, monkeypatch):
+    monkeypatch.setenv("TRACES", AWKWARD)
+    assert flags_of(makefile, "reproduce")["traces"] == Path(AWKWARD)
+    assert not (makefile.root / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("reproduce TRACE=data", "Unknown variable TRACE"),
+        ("reproduce SEED=1", "Unknown variable SEED for this target"),
+        ("job TARGET=minutes", "Name your runs too"),
+    ],
+)
+def test_a_wrong_or_missing_variable_runs_nothing(makefile, line, cause):
+    output = makefile.make(*line.split(), fails=True)
+    assert cause in output
+    assert "\0" not in output
+
+
+@pytest.mark.parametrize(
+    ("quick_status", "slow_status", "fails"),
+    [(0, 0, False), (0, 5, False), (5, 0, False), (5, 5, True), (1, 0, True), (0, 1, True)],
+)
+def test_test_all_accepts_one_empty_set_but_no_failure(makefile, quick_status, slow_status, fails):
+    """pytest exits with 1 when a test fails, and with 5 when it selects none."""
+    (makefile.root / ".venv/bin/python").write_text(
+        f'#!/bin/sh\necho "$@"\ncase "$*" in *"-n auto"*) exit {quick_status} ;; *) exit {slow_status} ;; esac\n'
+    )
+    output = makefile.make("--assume-old=.venv/ready-spark", "test-all", "ARGS=-k metrics", fails=fails)
+    assert output.splitlines()[:2] == [
+        "-m pytest -n auto -m not hadoop and not notebook and not slow -k metrics",
+        "-m pytest -n 2 --dist loadfile -m hadoop or notebook or slow -k metrics",
+    ]
 
 
 def notebooks_run(output):
@@ -43,85 +127,33 @@ def notebooks_run(output):
 
 
 @pytest.mark.notebook
-def test_reproduce_prints_the_verdicts_and_reruns_only_what_a_change_affects(checkout):
-    root = checkout.root
+def test_reproduce_prints_the_verdicts_and_then_has_nothing_heavy_to_load(checkout):
     output = checkout.make("reproduce")
     assert notebooks_run(output) == ["a", "b"]
     assert re.search(r"(?s)reproduced +It is small: it is 1\.5.*figures/RESULTS\.md", output)
-    assert (
-        "| It is small | it is 1.5% (1.5 to 1.5) | measured | reproduced |"
-        in (root / "README.md").read_text()
+
+    program = "import sys; from repro.cli.main import main; main(['reproduce']); print(*sys.modules)"
+    again = subprocess.run(
+        [sys.executable, "-c", program], cwd=checkout.root, capture_output=True, text=True, check=True
     )
-    first_figures = checkout.files("figures")
-
-    shutil.rmtree(root / "figures")
-    add_blank_line(root / "repro/collect/jobs/__init__.py")
-    assert notebooks_run(checkout.make("reproduce")) == []
-    assert checkout.files("figures") == first_figures
-
-    add_blank_line(root / "notebooks/papers/cpu_usage/b.ipynb")
-    assert notebooks_run(checkout.make("reproduce")) == ["b"]
-    add_blank_line(root / "repro/metrics.py")
-    assert notebooks_run(checkout.make("reproduce")) == ["a", "b"]
-    assert checkout.files("figures") == first_figures
+    assert notebooks_run(again.stderr) == []
+    heavy = {"scipy", "papermill", "joblib", "matplotlib", "repro.collect.jobs", "repro.advise"}
+    assert heavy.isdisjoint(again.stdout.split())
 
 
 @pytest.mark.notebook
-def test_other_traces_and_parameters_write_under_build_and_no_shell_reads_them(checkout):
-    root = checkout.root
-    folder = "it's a $(shell touch made) `touch made`; #1"
-    shutil.copytree(root / "data", root / folder)
-    readme = (root / "README.md").read_bytes()
-
-    output = checkout.make("reproduce", f"TRACES={folder}", "PARAMS=scale=2")
-
-    figures = root / re.search(r"Read (build/\S+)/RESULTS\.md", output)[1]
-    assert (figures / "cpu_usage/fig1.png").read_text() == str((root / folder / "cpu_usage").resolve())
-    assert (figures / "cpu_usage/table1.csv").read_text() == "index,value\n0,2.468\n"
-    assert ",not reproduced," in (figures / "claims.csv").read_text()
-    assert not (root / "figures").exists()
-    assert not (root / "made").exists()
-    assert (root / "README.md").read_bytes() == readme
-
-
 @pytest.mark.parametrize(
-    ("argument", "cause"),
+    ("cell", "cause"),
     [
-        ("PARAMS=scael=2", 'PARAMS names "scael", which no notebook takes from it. Did you mean "scale"?'),
-        ("PARAMS=scale=big", 'PARAMS gives scale "big", but it takes a value like 1'),
-        ("PARAMS=scale", "Write it like"),
-        ("PARAMS=out=figures", 'PARAMS names "out"'),
-        ("TRACE=data", "Unknown variable TRACE"),
-        ("SEED=1", "Unknown variable SEED for this target"),
-        ("TRACES=nowhere", "nowhere was not found"),
-        ("TRACES=repro", "holds no campaign"),
-        ("JOBS=0", 'JOBS is "0"'),
-    ],
-)
-def test_a_mistake_stops_reproduce_before_any_notebook_runs(checkout, argument, cause):
-    output = checkout.make("reproduce", argument, fails=True)
-    assert cause in output
-    assert notebooks_run(output) == []
-
-
-@pytest.mark.notebook
-def test_a_failing_cell_or_a_damaged_trace_leaves_the_figures_as_they_were(checkout):
-    checkout.make("reproduce")
-    figures = checkout.files("figures")
-    half_done = FIGURE_CELL + 'Path(out, "fig1.png").write_text("half")'
-    for failing_cell, cause in [
-        ("1 / 0", "b.ipynb failed in cell [4] with ZeroDivisionError"),
+        ("1 / 0", "b.ipynb failed in cell [3] with ZeroDivisionError"),
         ("raise SystemExit(0)", "b.ipynb stopped before its last cell"),
         ("import os; os._exit(1)", "The kernel died"),
-    ]:
-        write_notebook(checkout.root, "b", half_done, failing_cell, "pass")
-        assert cause in checkout.make("reproduce", fails=True)
-        assert checkout.files("figures") == figures
-
-    write_notebook(checkout.root, "b", FIGURE_CELL)
-    (checkout.root / "data/cpu_usage/samples.csv.gz").write_bytes(b"cut")
-    assert "samples.csv.gz is damaged" in checkout.make("reproduce", fails=True)
-    assert checkout.files("figures") == figures
+    ],
+)
+def test_a_notebook_that_does_not_reach_its_end_is_an_error(tmp_path, cell, cause):
+    with pytest.raises(ReproError, match=re.escape(cause)):
+        execute(write_notebook(tmp_path, "b", cell, "pass"), tmp_path / "executed.ipynb", {"out": "here"})
+    assert cell in (tmp_path / "executed.ipynb").read_text()
 
 
 @pytest.mark.notebook
@@ -176,59 +208,6 @@ def test_a_kernel_that_closes_its_sockets_too_early_prints_nothing(tmp_path, cap
 
 
 @pytest.mark.notebook
-def test_with_nothing_changed_reproduce_imports_only_the_method_and_nothing_heavy(checkout):
-    checkout.make("reproduce")
-    program = """
-import sys
-from repro.cli.make import figures
-figures.main("reproduce")
-print(*sys.modules, file=sys.stderr)
-"""
-    process = subprocess.run(
-        [sys.executable, "-c", program], cwd=checkout.root, capture_output=True, text=True, check=True
-    )
-    modules = set(process.stderr.split())
-    assert modules.isdisjoint({"scipy", "papermill", "joblib", "matplotlib", "repro.collect", "repro.advise"})
-
-
-@pytest.mark.notebook
-def test_notebooks_fills_a_work_folder_and_merges_nothing(checkout):
-    assert notebooks_run(checkout.make("notebooks", "WORK=my work")) == ["a", "b"]
-    assert (checkout.root / "my work/cpu_usage/a/table1.csv").read_text() == "index,value\n0,1.234\n"
-    assert not (checkout.root / "figures").exists()
-
-
-@pytest.mark.notebook
-def test_check_fails_on_a_stale_table_or_readme(checkout):
-    checkout.make("reproduce")
-    assert "agree with a fresh run" in checkout.make("check")
-    (checkout.root / "figures/cpu_usage/table1.csv").write_text("index,value\n0,1.334\n")
-    readme = checkout.root / "README.md"
-    readme.write_text(readme.read_text().replace("it is 1.5", "it is 2.5"))
-
-    output = checkout.make("check", fails=True)
-
-    assert notebooks_run(output) == ["a", "b"]
-    assert "figures/cpu_usage/table1.csv, line 2" in output
-    assert "README.md, line" in output
-
-
-@pytest.mark.notebook
-def test_an_article_that_is_no_longer_true_is_never_written_and_fails_the_check(checkout):
-    template = checkout.root / "notebooks/papers/article.md"
-    template.write_text('{{ holds(results.tables["cpu_usage/table1"].value[0] < 2, "It is under two.") }}')
-    checkout.make("reproduce")
-    assert (checkout.root / "figures/RESULTS.md").read_text() == "It is under two."
-
-    write_notebook(checkout.root, "a", CLAIM_CELL, parameters="scale = 2")
-    assert 'words "It is under two."' in checkout.make("reproduce")
-    page = (checkout.root / "figures/RESULTS.md").read_text()
-    assert "2.468" in page
-    assert "under two" not in page
-    assert "Rewrite that in notebooks/papers/article.md" in checkout.make("check", fails=True)
-
-
-@pytest.mark.notebook
 @pytest.mark.skipif(not os.environ.get("REPRO_DATASETS"), reason="REPRO_DATASETS names no mirror")
 def test_validate_writes_findings_on_public_data_that_reproduce_keeps(checkout):
     root = checkout.root
@@ -249,19 +228,3 @@ report.headline("Size", f"It is {scale} m.")
     assert "\n- **Size.** It is 1 m.\n" in (root / "docs/accuracy.md").read_text()
     assert (root / "figures/validation/table1.csv").read_text() == "index,value\n0,1\n"
     assert "agree with a fresh run" in checkout.make("check")
-
-
-@pytest.mark.parametrize(
-    ("quick_status", "slow_status", "fails"),
-    [(0, 0, False), (0, 5, False), (5, 0, False), (5, 5, True), (1, 0, True), (0, 1, True)],
-)
-def test_test_all_accepts_one_empty_set_but_no_failure(checkout, quick_status, slow_status, fails):
-    """pytest exits with 1 when a test fails, and with 5 when it selects none."""
-    (checkout.root / ".venv/bin/python").write_text(
-        f'#!/bin/sh\necho "$@"\ncase "$*" in *"-n auto"*) exit {quick_status} ;; *) exit {slow_status} ;; esac\n'
-    )
-    output = checkout.make("--assume-old=.venv/ready-spark", "test-all", "ARGS=-k metrics", fails=fails)
-    assert output.splitlines()[:2] == [
-        "-m pytest -n auto -m not hadoop and not notebook and not slow -k metrics",
-        "-m pytest -n 2 --dist loadfile -m hadoop or notebook or slow -k metrics",
-    ]

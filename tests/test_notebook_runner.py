@@ -15,7 +15,7 @@ from repro.reproduce import Task, gather, paper_tasks, run_notebooks
 METHOD_FILES = ["repro/errors.py", "repro/uv.py", "repro/tables/reading.py", "repro/tables/types.csv"]
 INPUT_FILES = [*METHOD_FILES, "data/published/paper.csv", "requirements.lock", "traces/SHA256SUMS"]
 OTHER_FILES = [
-    "repro/collect/jobs/host.py",
+    "repro/collect/jobs/job.py",
     "repro/cli/main.py",
     "repro/tables/__pycache__/reading.pyc",
     "README.md",

@@ -9,8 +9,6 @@ import pandas as pd
 import pytest
 from checkout import ROOT
 
-import repro
-from repro.cli.main import parser
 from repro.collect.jobs import campaign_record, host
 from repro.collect.jobs.benchmarks.benchmark_inputs import BenchmarkInputs
 from repro.collect.jobs.benchmarks.build import source_digest
@@ -24,7 +22,7 @@ from repro.collect.jobs.job import Job
 from repro.collect.jobs.stores.disk import DiskStore
 from repro.collect.jobs.stores.input import Input
 from repro.collect.protocols import cpu_protocol
-from repro.reproduce import declared_parameters, execute
+from repro.reproduce import execute
 from repro.traces import read_traces
 
 RELEASED = ROOT / "tests/released"
@@ -81,45 +79,11 @@ def test_each_engine_makes_a_profiles_run_ids_from_the_same_words():
     assert emr.identity(script) == ["emr", "emr-7.5.0", "spark", *words]
 
 
-def test_every_command_keeps_its_flags():
-    (commands,) = [action.choices for action in parser()._actions if action.choices]
-    for name, flags in json.loads((RELEASED / "flags.json").read_text()).items():
-        present = {flag for action in commands[name]._actions for flag in action.option_strings}
-        assert set(flags) - present == set(), name
-
-
-def test_every_notebook_parameter_is_still_taken_by_a_notebook_of_its_kind():
-    for path, names in json.loads((RELEASED / "notebook_parameters.json").read_text()).items():
-        folder = (ROOT / path.replace("papers/yarn", "papers/cpu_usage")).parent
-        notebooks = folder.glob("*.ipynb") if "papers" in path else [ROOT / path]
-        assert set(names) <= {name for each in notebooks for name in declared_parameters(each)}, path
-
-
-def test_the_package_keeps_its_names():
-    names = ["Fitted", "InputError", "ReproError", "course", "fit", "import_runs", "notebook", "read_runs"]
-    names += ["recommend", "suggest", "with_prices"]
-    assert set(names) - set(repro.__all__) == set()
-
-
-def printed_by(notebook, tmp_path, parameters):
-    copy = shutil.copy(RELEASED / notebook, tmp_path / notebook)
-    execute(copy, tmp_path / "executed.ipynb", parameters)
-    cells = json.loads((tmp_path / "executed.ipynb").read_text())["cells"]
-    return json.dumps([cell.get("outputs") for cell in cells])
-
-
 @pytest.mark.notebook
 def test_a_copy_of_the_notebook_for_your_job_still_recommends_a_cluster(tmp_path):
     runs = pd.DataFrame({"nodes": 10, "runtime_s": [3600] * 30 + [7200] * 10})
     runs.assign(started_at=pd.date_range("2026-01-01", periods=40)).to_csv(tmp_path / "runs.csv", index=False)
-    printed = printed_by(
-        "your_job.ipynb",
-        tmp_path,
-        {"source": str(tmp_path / "runs.csv"), "prices": 1, "choices": {"nodes": 10}},
-    )
-    assert "10 nodes: about 2 h." in printed
-
-
-@pytest.mark.notebook
-def test_a_copy_of_a_lesson_still_accepts_its_solutions(tmp_path):
-    assert printed_by("7_uncertainty.ipynb", tmp_path, {}).count("Correct") == 3
+    copy = shutil.copy(RELEASED / "your_job.ipynb", tmp_path / "your_job.ipynb")
+    parameters = {"source": str(tmp_path / "runs.csv"), "prices": 1, "choices": {"nodes": 10}}
+    execute(copy, tmp_path / "executed.ipynb", parameters)
+    assert "10 nodes: about 2 h." in (tmp_path / "executed.ipynb").read_text()

@@ -1,1 +1,4 @@
-"""Commands. Nothing imports them."""
+"""The commands. Each reads its flags, calls the package and prints the result. The Makefile's targets call them.
+
+A command imports what it needs when it runs, so that `repro --help` does not wait for pandas.
+"""
