@@ -44,7 +44,9 @@ README = Path("README.md")
 README_BLOCK = re.compile(r"(?s)(?<=<!-- verdicts: written by make reproduce -->\n).*?(?=<!-- end -->)")
 FIGURES = Path("figures")
 VALIDATION_FIGURES = FIGURES / "validation"  # `make validate` writes these
-MANIFEST = ".repro-results"  # marks any other folder of results as ours, and lists the files that we wrote there
+MANIFEST = (
+    ".repro-results"  # marks any other folder of results as ours, and lists the files that we wrote there
+)
 VERDICT_WIDTH = 15  # the longest verdict and a space
 # A work folder holds the executed notebooks, and the results of each before they are gathered.
 SHIPPED_WORK = Path("build/shipped")
@@ -179,7 +181,9 @@ def check(jobs: int | None = None) -> str:
         if path.is_file() and path.parent != VALIDATION_FIGURES
     }
     if differences := "\n".join(find_differences(fresh, kept)):
-        raise ReproError(f"The kept results differ from a fresh run. `make reproduce` renews them.\n{differences}")
+        raise ReproError(
+            f"The kept results differ from a fresh run. `make reproduce` renews them.\n{differences}"
+        )
     return f"{FIGURES}/ and {README} agree with a fresh run ({len(fresh)} files)."
 
 

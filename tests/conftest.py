@@ -62,8 +62,9 @@ def cli(capsys, monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def full_disk():
+def full_disk(monkeypatch):
     """In its block, the system refuses to make any file larger than this many bytes."""
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # or an import leaves a .pyc file that is cut short
 
     @contextlib.contextmanager
     def limited(max_bytes):

@@ -167,7 +167,10 @@ def test_recommend_names_its_prices_and_does_not_choose_a_smaller_input(run, tmp
 
 
 def test_on_a_full_disk_the_old_plot_and_the_old_report_stay(run, cli, full_disk, tmp_path):
-    old = {"cost.png": b"\x89PNG of yesterday", "report.html": b'<meta name="generator" content="repro report">'}
+    old = {
+        "cost.png": b"\x89PNG of yesterday",
+        "report.html": b'<meta name="generator" content="repro report">',
+    }
     for name, content in old.items():
         (tmp_path / name).write_bytes(content)
     import_module("matplotlib.pyplot")  # it may have to write its cache of fonts

@@ -9,8 +9,6 @@ import pytest
 from checkout import CLAIM_CELL, FIGURE_CELL, ROOT, write_notebook
 
 
-
-
 def execute_here(notebook, executed, parameters):
     """Run a notebook's cells in this process, which saves starting a kernel."""
     defaults, *cells = ("".join(cell["source"]) for cell in json.loads(notebook.read_text())["cells"])
@@ -99,7 +97,9 @@ def test_in_a_clone_it_renews_the_figures_and_the_readme(cli, clone):
 def test_other_traces_and_parameters_write_under_build(cli, clone, parameters):
     folder = clone / "it's mine; #1"
     shutil.copytree("data", folder)
-    write_notebook(clone, "c", "assert terms == 'm * C(r, k=1)'", CLAIM_CELL, parameters="scale = 1\nterms = ''")
+    write_notebook(
+        clone, "c", "assert terms == 'm * C(r, k=1)'", CLAIM_CELL, parameters="scale = 1\nterms = ''"
+    )
     (clone / "notebooks/papers/cpu_usage/a.ipynb").unlink()
 
     result = cli("reproduce --traces", folder, *parameters)
@@ -115,7 +115,10 @@ def test_other_traces_and_parameters_write_under_build(cli, clone, parameters):
 @pytest.mark.parametrize(
     ("flag", "cause"),
     [
-        ("--params=scael=2", '--params names "scael", which no notebook takes from it. Did you mean "scale"?'),
+        (
+            "--params=scael=2",
+            '--params names "scael", which no notebook takes from it. Did you mean "scale"?',
+        ),
         ("--params=scale=big", '--params gives scale "big", but it takes a value like 1'),
         ("--params=scale", "Write it like"),
         ("--params=scale='2", "quotation mark"),

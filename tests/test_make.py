@@ -5,7 +5,6 @@ test_installed.py has the rest of `repro reproduce` and `repro check`.
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -21,7 +20,7 @@ from repro.cli.main import parser
 from repro.reproduce import execute
 
 KERNEL_START_TIMEOUT_S = 120
-AWKWARD = "-it's \"a\" $(shell touch made) $(touch made) `touch made`; $HOME *, #1 \\\n%"
+AWKWARD = '-it\'s "a" $(shell touch made) $(touch made) `touch made`; $HOME *, #1 \\\n%'
 
 
 @pytest.fixture

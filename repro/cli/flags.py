@@ -176,7 +176,9 @@ def numbers(flag: str, texts: Sequence[str], allow_percent: bool = False) -> dic
     result = {}
     for item in ",".join(texts).split(",") if texts else []:
         name, _, text = (part.strip() for part in item.rpartition("="))
-        mistake = InputError(f'{flag} has "{item}". Write NAME=NUMBER with a decimal point, and commas between.')
+        mistake = InputError(
+            f'{flag} has "{item}". Write NAME=NUMBER with a decimal point, and commas between.'
+        )
         if not name:
             raise mistake
         if name in result:

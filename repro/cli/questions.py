@@ -13,7 +13,15 @@ from repro import files
 from repro.cli import flags
 from repro.cli.flags import REPEATABLE, Flag, Group, command
 from repro.cli.notebooks import JOB_NOTEBOOK
-from repro.cli.output import for_a_person, note, print_table, require_room, save_figure, warnings_given, wrapped
+from repro.cli.output import (
+    for_a_person,
+    note,
+    print_table,
+    require_room,
+    save_figure,
+    warnings_given,
+    wrapped,
+)
 from repro.errors import InputError, ReproError, ReproWarning
 
 if TYPE_CHECKING:
@@ -98,7 +106,9 @@ def recommend(args: Namespace) -> None:
     DECISION,
     Flag("--out FILE", "the page", type=Path, default="report.html"),
     Flag("--name TEXT", "the page's title (the job's name in the runs, or that of the file)"),
-    Flag("--notebook FILE", "also run the notebook of `repro new` on these runs, and save it here", type=Path),
+    Flag(
+        "--notebook FILE", "also run the notebook of `repro new` on these runs, and save it here", type=Path
+    ),
 )
 def report(args: Namespace) -> None:
     from repro.advise.report.answer_tables import fleet_sentences

@@ -155,7 +155,12 @@ def campaign(args: Namespace) -> None:
     from repro.collect.jobs.campaigns import campaign
 
     # Only recordings of one plan can be compared, and only finished ones may be in data/.
-    adds_a_cpu = files.in_clone() and (args.name, args.setting, args.seed, args.out) == ("cpus", "full", 0, None)
+    adds_a_cpu = files.in_clone() and (args.name, args.setting, args.seed, args.out) == (
+        "cpus",
+        "full",
+        0,
+        None,
+    )
     traces = (SHIPPED_TRACES if adds_a_cpu else out) / args.name
     finished = campaign(
         args.name,
@@ -191,7 +196,11 @@ def cluster(args: Namespace) -> None:
     note(f"Starting HDFS, YARN with {args.nodes} NodeManagers, and a history server.")
     with LoopbackCluster(args.nodes) as cluster:
         folder = shlex.quote(str(cluster.folder))
-        lines = [f'PATH={folder}/bin:"$PATH"', f"HADOOP_CONF_DIR={folder}/conf", f"SPARK_CONF_DIR={folder}/conf"]
+        lines = [
+            f'PATH={folder}/bin:"$PATH"',
+            f"HADOOP_CONF_DIR={folder}/conf",
+            f"SPARK_CONF_DIR={folder}/conf",
+        ]
         files.replace(CLUSTER_ENVIRONMENT, "".join(f"export {line}\n" for line in lines))
         try:
             print(f"ResourceManager    {cluster.url}\nJobHistory Server  {cluster.history_url}")
@@ -450,7 +459,9 @@ def _apply_swaps(args: Namespace) -> None:
         # The fleet is printed inside the block, so that a failed clean-up cannot hide it.
         if args.format == "json":
             models = {node.id: node.model for node in result.nodes}
-            print(json.dumps({"fleet": models, "replaced_but_running": result.replaced_but_running}, indent=2))
+            print(
+                json.dumps({"fleet": models, "replaced_but_running": result.replaced_but_running}, indent=2)
+            )
         else:
             for node in result.nodes:
                 print(f"{node.id}  {node.model or 'unknown'}")
