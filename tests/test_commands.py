@@ -212,6 +212,7 @@ def test_recommend_takes_a_file_of_candidates_with_their_prices(run, tmp_path):
         ("evaluate runs.csv --models svm", 'no model "svm"'),
         ("recommend runs.csv --grid instance_type=m9.huge", 'no price for "m9.huge"'),
         ("recommend runs.csv --target input_bytes --features nodes", "needs the running time"),
+        ("report eight.csv --target Minuets", 'no column "Minuets". Did you mean'),
         ("recommend runs.csv --plot .", "is a folder"),
         ("report runs.csv --notebook runs.csv", "is not a notebook that this flag saved"),
         ("recommend eight.csv --target minutes", "give the price of one node"),
@@ -225,7 +226,7 @@ def test_a_mistake_gives_an_error_that_names_its_cause(cli, line, cause):
 
 @pytest.mark.notebook
 def test_make_job_runs_as_shipped_and_on_eight_rows_with_other_names(tmp_path):
-    checkout = Checkout(tmp_path)
+    checkout = Checkout(tmp_path, ["repro", "notebooks", "data/uchampion"])
     page = tmp_path / "build/job/report.html"
     assert "Open build/job/report.html" in checkout.make("job")
     assert "for 40 MB, within your 3 s" in page.read_text()
@@ -237,6 +238,3 @@ def test_make_job_runs_as_shipped_and_on_eight_rows_with_other_names(tmp_path):
     assert "<b>$s" not in report
     assert report.count("<img ") == 2
     assert "16 workers with Disk" in (tmp_path / "build/job/your_job.ipynb").read_text()
-
-    output = checkout.make("job", "RUNS=my $(runs).csv", "TARGET=Minuets", fails=True)
-    assert 'Error: There is no column "Minuets". Did you mean' in output

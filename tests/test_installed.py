@@ -156,9 +156,19 @@ def test_notebooks_only_fills_a_work_folder_and_merges_nothing(cli, clone):
     assert not Path("figures").exists()
 
 
+def test_reproduce_keeps_what_make_validate_wrote_and_check_accepts_it(cli, clone):
+    table = Path("figures/validation/table1.csv")
+    table.parent.mkdir(parents=True)
+    table.write_text("kept")
+    accuracy = re.search(r"(?s)make validate -->.*?<!-- end -->", Path("README.md").read_text())[0]
+    cli("reproduce")
+    assert accuracy in Path("README.md").read_text()
+    assert table.read_text() == "kept"
+    assert "agree with a fresh run" in cli("check").out
+
+
 def test_check_fails_on_a_stale_table_or_readme(cli, clone):
     cli("reproduce")
-    assert "agree with a fresh run" in cli("check").out
     Path("figures/cpu_usage/table1.csv").write_text("index,value\n0,1.334\n")
     readme = Path("README.md")
     readme.write_text(readme.read_text().replace("it is 1.5", "it is 2.5"))
