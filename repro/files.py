@@ -40,16 +40,21 @@ def write_durably(path: Path, data: bytes, mode: str = "wb") -> None:
 def replace(path: Path, data: bytes | str) -> None:
     """Give a file its whole new content or, if that fails, leave it as it was.
 
-    Its folder is created if needed, and an existing file keeps its permissions. Text is written as UTF-8.
+    Its folder is created if needed, an existing file keeps its permissions, and a link stays a link. A pipe or a
+    device is written to, never replaced. Text is written as UTF-8.
     """
     content = data.encode() if isinstance(data, str) else data
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}{PARTIAL}")
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)
+        return
+    file = path.resolve()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_name(f".{file.name}{PARTIAL}")
     try:
         write_durably(partial, content)
-        if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(path)
+        if file.exists():
+            shutil.copymode(file, partial)
+        partial.replace(file)
     except OSError as error:
         if error.errno:  # the system names no file for a full disk, and else the hidden one
             error.filename = str(path)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import pytest
 from checkout import Checkout
 
 import repro
+from repro import files
 
 # A fixed 100 s, and 2,000 s for each GB on a node. An r4.xlarge is twice as fast.
 RUNS = pd.DataFrame(
@@ -178,6 +180,18 @@ def test_on_a_full_disk_the_old_plot_and_the_old_report_stay(run, cli, full_disk
         assert "cost.png: File too large" in cli("recommend runs.csv --plot cost.png").error
         assert "report.html: File too large" in cli("report runs.csv").error
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir() if path.suffix != ".csv"} == old
+
+
+def test_a_file_that_is_written_through_a_link_or_a_pipe_leaves_those_as_they_are(tmp_path):
+    link, pipe = tmp_path / "link", tmp_path / "pipe"
+    link.symlink_to("page.html")
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        files.replace(link, "new")
+        files.replace(pipe, "new")
+        assert reader.read() == (tmp_path / "page.html").read_text() == "new"
+    assert link.is_symlink()
+    assert pipe.is_fifo()
 
 
 def test_recommend_takes_a_file_of_prices(run, tmp_path):

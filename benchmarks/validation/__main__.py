@@ -3,15 +3,15 @@
 With PARAMS, the results go to a folder below build/ instead.
 """
 
+import argparse
 import re
 from pathlib import Path
 
 from benchmarks.validation import datasets
 from repro.article import Results
-from repro.cli.exits import command_context
-from repro.cli.make.figures import CHECKOUT, README, read_jobs, read_parameters, work_folder
-from repro.cli.reproduce import write_files
-from repro.reproduce import Task, run_notebooks, with_parameters
+from repro.cli import flags
+from repro.cli.output import command_context
+from repro.reproduce import CHECKOUT, README, Task, run_notebooks, with_parameters, work_folder, write_files
 
 PAGE = "docs/accuracy.md"
 README_BLOCK = re.compile(r"(?s)(?<=<!-- accuracy: written by make validate -->\n).*?(?=<!-- end -->)")
@@ -25,7 +25,10 @@ SOURCES = [Path("repro/advise"), Path("repro/collect/logs"), Path("benchmarks/va
 
 def main() -> None:
     """Run the notebooks on public data, and write their results."""
-    parameters = read_parameters()
+    parser = argparse.ArgumentParser("make validate")
+    flags.Group(flags.PARAMETERS, flags.JOBS).add_to(parser)
+    args = parser.parse_args()
+    parameters = flags.parameters(args)
     work = Path(f"{work_folder(None, parameters)}-validation") if parameters else Path("build")
     place = work / "validation"
     notebooks = sorted(Path("notebooks/validation").glob("*.ipynb"))
@@ -36,7 +39,7 @@ def main() -> None:
     # Each data set is downloaded here, so that two notebooks do not both fetch it, and a failure is one sentence.
     for read in (datasets.c3o, datasets.aloja, datasets.scout, datasets.bell):
         read()
-    run_notebooks(tasks, read_jobs())
+    run_notebooks(tasks, args.jobs)
 
     results = Results()
     for notebook in notebooks:

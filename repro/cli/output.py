@@ -167,5 +167,5 @@ def save_figure(figure: "Figure", path: Path) -> None:
     require_room(path)
     picture = io.BytesIO()
     figure.savefig(picture, format={".svg": "svg", ".pdf": "pdf"}.get(path.suffix, "png"))
-    files.replace(path.resolve(), picture.getvalue())  # a link stays a link
+    files.replace(path, picture.getvalue())
     note(f"Saved {path}.")
