@@ -32,8 +32,7 @@ if TYPE_CHECKING:
     from repro.collect.jobs.measuring import measure
     from repro.collect.jobs.profiling import profile
     from repro.collect.jobs.submission import submit
-    from repro.collect.logs.importing import import_runs
-    from repro.collect.logs.replaying import replay
+    from repro.collect.logs.importing import import_runs, replay
     from repro.tables.reading import read_runs
 
 __all__ = [
@@ -81,7 +80,7 @@ _MODULE_OF_NAME = {
     "profile": "repro.collect.jobs.profiling",
     "read_runs": "repro.tables.reading",
     "recommend": "repro.advise.plan.recommendation",
-    "replay": "repro.collect.logs.replaying",
+    "replay": "repro.collect.logs.importing",
     "review": "repro.advise.asking",
     "submit": "repro.collect.jobs.submission",
     "suggest": "repro.advise.plan.suggestion",

@@ -59,10 +59,7 @@ ROUNDING_TOLERANCE = 1.001e-3
 PACKAGE = Path(__file__).parent
 DIGEST_FILE = "inputs.sha256"  # in a results folder: the digest of the inputs that gave those results
 KILL_INTERVAL_S = 0.1  # after Ctrl-C, how often to look for a kernel that was still starting
-# This environment variable tells a notebook that nobody is there to move a slider.
-UNATTENDED = "REPRO_UNATTENDED"
 KERNEL_ENVIRONMENT = {
-    UNATTENDED: "1",
     # Use this environment's Python, not a kernel that the user once registered.
     "JUPYTER_PREFER_ENV_PATH": "1",
     # Notebooks run side by side, and a sum must not depend on the number of cores.

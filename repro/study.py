@@ -18,9 +18,9 @@ from repro.errors import MissingRunsError
 from repro.metrics import MIN_SAMPLE_SIZE, TAIL
 from repro.tables import study_columns
 from repro.tables.columns import HADOOP_NAMES, match_name
-from repro.tables.meanings import column_with, is_running_time, unit_of
+from repro.tables.meanings import column_with, is_amount, is_running_time, unit_of
 from repro.tables.roles import Role
-from repro.tables.values import is_amount, numbers, statuses
+from repro.tables.values import numbers, statuses
 from repro.traces import Traces, read_traces
 
 # The papers' spelling of their jobs, in the order in which the figures show them.

@@ -169,7 +169,7 @@ def test_make_measure_names_a_mistake_and_keeps_the_shipped_traces(tmp_path):
     before = checkout.files("data")
     causes = {
         "OUT=data": "shipped traces",
-        "SEED=x": 'SEED is "x"',
+        "SEED=x": '--seed: "x" is not',
         "CLOCK_GHZ=2600": "in gigahertz",
         "CAMPAIGN=u-champion": 'Did you mean "uchampion"',
     }

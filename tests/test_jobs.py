@@ -17,7 +17,7 @@ import pytest
 
 from repro.collect.jobs.benchmarks.build import java
 from repro.collect.jobs.benchmarks.workloads import BenchmarkInputs, benchmark_settings, task_count_error
-from repro.collect.jobs.engines.warm_hadoop import WarmHadoopEngine
+from repro.collect.jobs.engines.sampled import WarmHadoopEngine
 from repro.collect.jobs.job import Job
 from repro.collect.protocols.campaign_plan import CPU_CLASSES, Setting
 from repro.errors import ReproError

@@ -4,9 +4,8 @@ import pandas as pd
 import pytest
 
 import repro
-from repro.advise.loading import ec2_prices
+from repro.advise.loading import ec2_prices, priced
 from repro.advise.plan.prices import emr_cluster_price, emr_node_price
-from repro.notebook import priced
 from repro.tables.instance_types import built_in_instance_types
 
 PRICE = "cluster_usd_per_hour"

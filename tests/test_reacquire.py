@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lottery_simulation import simulate
 
-from repro.advise.plan.simulation import simulate
 from repro.advise.plan.swapping import OTHER_MODEL, Node, Odds, carry_out
 from repro.lottery import KEEP, Lottery, Policy, Reacquisition, Terms, implied_speeds, papers_shares
 

@@ -9,18 +9,17 @@ import pandas as pd
 import pytest
 from checkout import ROOT
 
-from repro.collect.jobs import campaign_record, host
-from repro.collect.jobs.benchmarks.benchmark_inputs import BenchmarkInputs
+from repro.collect.jobs import campaigns
 from repro.collect.jobs.benchmarks.build import source_digest
+from repro.collect.jobs.benchmarks.workloads import BenchmarkInputs
 from repro.collect.jobs.campaigns import campaign
-from repro.collect.jobs.engines.emr_step import EmrEngine, EmrOptions
+from repro.collect.jobs.engines.emr import EmrEngine, EmrOptions
 from repro.collect.jobs.engines.local import LocalEngine
 from repro.collect.jobs.engines.spark import SparkEngine
 from repro.collect.jobs.engines.yarn import YarnEngine
 from repro.collect.jobs.hadoop.jvm import Jvm
 from repro.collect.jobs.job import Job
-from repro.collect.jobs.stores.disk import DiskStore
-from repro.collect.jobs.stores.input import Input
+from repro.collect.jobs.stores import DiskStore, Input
 from repro.collect.protocols import cpu_protocol
 from repro.reproduce import execute
 from repro.traces import read_traces
@@ -43,9 +42,9 @@ def test_a_half_finished_campaign_resumes_in_a_later_version(tmp_path, monkeypat
     # A campaign resumes only on the machine where it began, so this one poses as that.
     reset = Jvm.reset
     monkeypatch.setattr(Jvm, "reset", lambda jvm: reset(jvm) | {"java": RECORD["versions"]["java"]})
-    monkeypatch.setattr(host, "hardware", lambda: RECORD["hardware"])
+    monkeypatch.setattr(campaigns, "hardware", lambda: RECORD["hardware"])
     monkeypatch.setattr(platform, "python_version", lambda: RECORD["versions"]["python"])
-    monkeypatch.setattr(campaign_record, "version", lambda package: "99.0")
+    monkeypatch.setattr(campaigns, "version", lambda package: "99.0")
 
     [(_, statuses)] = campaign("cpu_usage", "tiny", folder)
 

@@ -12,9 +12,9 @@ from matplotlib import font_manager
 
 from repro import InputError, plots
 from repro.article import OutdatedArticleError, Results, article, as_csv, markdown_table, short_page
-from repro.cli.make.differences import find_differences
 from repro.metrics import Estimate
 from repro.report import Report
+from repro.reproduce import find_differences
 
 
 @pytest.mark.parametrize(

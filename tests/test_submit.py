@@ -11,9 +11,7 @@ import pytest
 
 import repro
 from repro.collect.jobs import series
-from repro.collect.jobs.stores.disk import DiskStore
-from repro.collect.jobs.stores.sampling import sample_input
-from repro.collect.jobs.stores.store import hadoop_pattern
+from repro.collect.jobs.stores import DiskStore, hadoop_pattern, sample_input
 
 COPY = [
     "--",

@@ -7,7 +7,7 @@ from cells import run_cells
 from checkout import ROOT
 from planted import plant
 
-from repro.collect.protocols import cpus_protocol, yarn_large_protocol
+from repro.collect.protocols import cpu_protocol, uchampion_protocol
 
 pytestmark = pytest.mark.notebook
 # The planted laws are linear in the logarithms, and the same in every draw.
@@ -31,14 +31,14 @@ def verdicts_of(paper, traces):
 
 def plant_yarn(folder, seconds):
     """One pass is a little slower than the law, and the other a little faster."""
-    for name, plan in yarn_large_protocol.plans("full").items():
+    for name, plan in cpu_protocol.yarn_large_plans("full").items():
         factor = 1.001 if name.endswith("1") else 0.999
         plant(folder / name, plan, lambda runs, rng, factor=factor: seconds(runs) * factor)
     return folder
 
 
 def relative_size(runs):
-    return runs["input_mb"] / runs["job"].map(yarn_large_protocol.INPUT_MB)
+    return runs["input_mb"] / runs["job"].map(cpu_protocol.LARGE_INPUT_MB)
 
 
 def test_total_cpu_as_the_paper_says_is_reproduced_even_where_the_mean_does_as_well(tmp_path):
@@ -66,7 +66,7 @@ def test_total_cpu_against_the_paper_is_not_reproduced(tmp_path):
 
 def plant_cpus(folder, seconds):
     """Three CPU models, which the notebook on costs must pair with the paper's four."""
-    plan = cpus_protocol.plan("full")
+    plan = uchampion_protocol.cpus_plan("full")
     for number, (cpu, recording) in enumerate((cpu, recording) for cpu in range(3) for recording in range(2)):
         noise = np.random.default_rng(number).normal(1, 0.002, len(plan.runs))
 

@@ -30,11 +30,10 @@ from repro.collect.jobs.benchmarks.build import build, class_path, java
 from repro.collect.jobs.campaigns import measure_plan
 from repro.collect.jobs.hadoop.conf import write_site
 from repro.collect.jobs.hadoop.samples import Probe, samples_from_tasks
-from repro.collect.logs.history_server import Task
+from repro.collect.logs.servers import Task
 from repro.collect.logs.web import fetch
 from repro.collect.protocols import cpu_protocol, uchampion_protocol
-from repro.collect.protocols.campaign_plan import Plan, Run
-from repro.collect.protocols.setting import Setting
+from repro.collect.protocols.campaign_plan import Plan, Run, Setting
 from repro.traces import read_traces
 
 hadoop = pytest.mark.hadoop

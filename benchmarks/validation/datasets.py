@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.validation import data_sources
-from repro.advise.plan.prices import add_prices, built_in_instance_types, built_in_prices
+from repro.advise.plan.prices import add_prices, built_in_prices
 from repro.files import ROOT
+from repro.tables.instance_types import built_in_instance_types
 
 PUBLISHED = ROOT / "data/published"
 

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from repro.advise.models.fitting import fit
-from repro.advise.plan.expected_gain import NEAR
-from repro.advise.plan.suggestion import suggest
+from repro.advise.plan.suggestion import NEAR, suggest
 from repro.errors import EnoughRunsWarning, ReproWarning
 from repro.metrics import mape
 from repro.tables.columns import PRICE

@@ -15,7 +15,7 @@ from benchmarks.validation.rules_of_thumb import Rule
 from repro.advise.models.fitting import fit
 from repro.errors import InputError, ReproWarning
 from repro.metrics import relative_errors
-from repro.tables.values import is_amount
+from repro.tables.meanings import is_amount
 
 BOOSTED_TREES = TransformedTargetRegressor(
     GradientBoostingRegressor(loss="huber", random_state=0), func=np.log, inverse_func=np.exp

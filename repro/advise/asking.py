@@ -42,12 +42,10 @@ from repro.errors import (
     ReproWarning,
     option,
 )
-from repro.tables.attachments import job_name
-from repro.tables.column_option import Columns
 from repro.tables.columns import PRICE, folded
 from repro.tables.interpreting import interpret
-from repro.tables.meanings import column_with, run_dates
-from repro.tables.roles import Role
+from repro.tables.meanings import column_with, job_name, run_dates
+from repro.tables.roles import Columns, Role
 from repro.tables.values import refuse_clash, require_table
 
 

@@ -24,12 +24,11 @@ from repro.advise.plan.prices import (
 from repro.collect.logs.formats import is_log
 from repro.collect.logs.importing import import_runs
 from repro.errors import AssumptionWarning, InputError
-from repro.tables.column_option import Columns
 from repro.tables.columns import PRICE, folded
 from repro.tables.interpreting import interpret
 from repro.tables.meanings import settled_roles
 from repro.tables.reading import read_runs, read_table
-from repro.tables.roles import Role
+from repro.tables.roles import Columns, Role
 from repro.tables.values import require_columns
 
 if TYPE_CHECKING:

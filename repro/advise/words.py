@@ -8,9 +8,9 @@ import pandas as pd
 
 from repro.advise.models.history import features_with
 from repro.cost import SECONDS_PER_HOUR
+from repro.tables.cells import base_amount
 from repro.tables.columns import folded
 from repro.tables.meanings import column_with, unit_of
-from repro.tables.quantities import base_amount
 from repro.tables.roles import Role
 
 Row: TypeAlias = pd.Series | Mapping[str, Any]

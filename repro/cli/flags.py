@@ -104,7 +104,7 @@ def _number_type(convert: Callable[[str], Any], low: float, high: float, what: s
 
 
 def _in_seconds(text: str) -> float | None:
-    from repro.tables.quantities import parse_duration
+    from repro.tables.cells import parse_duration
 
     try:
         return float(text)

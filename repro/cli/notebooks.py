@@ -69,7 +69,7 @@ def new(args: Namespace) -> None:
     _create_all(copies)
     print(f"Open {next(iter(copies))} in Jupyter.")
     if not find_spec("jupyterlab"):
-        note('JupyterLab comes with the extra "lab", or by: pip install jupyterlab ipywidgets')
+        note('JupyterLab comes with the extra "lab", or by: pip install jupyterlab')
 
 
 def _create_all(contents: dict[Path, bytes]) -> None:

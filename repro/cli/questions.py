@@ -243,11 +243,9 @@ def predict(args: Namespace) -> None:
     import pandas as pd
 
     from repro.advise.loading import instance_types_in
-    from repro.advise.plan.candidates import configuration
-    from repro.advise.plan.question import features_for_prediction, select_runs
+    from repro.advise.plan.question import configuration, features_for_prediction, select_runs
     from repro.advise.plan.recommendation import predictions
-    from repro.tables.attachments import job_name
-    from repro.tables.meanings import unit_of
+    from repro.tables.meanings import job_name, unit_of
     from repro.tables.roles import unit_in_name
 
     runs, named = _read_runs(args)
@@ -283,7 +281,7 @@ def predict(args: Namespace) -> None:
 )
 def evaluate(args: Namespace) -> None:
     from repro.advise.loading import instance_types_in
-    from repro.advise.models.comparison import compare
+    from repro.advise.models.fitting import compare
     from repro.advise.plan.question import select_runs
 
     runs, named = _read_runs(args)
@@ -342,10 +340,9 @@ def _print_effects(effects: "pd.DataFrame", target: str) -> None:
 def suggest(args: Namespace) -> None:
     from repro.advise.asking import settings_in
     from repro.advise.loading import instance_types_in, priced
-    from repro.advise.plan.candidates import candidates_for, candidates_from_table
-    from repro.advise.plan.question import select_runs
-    from repro.tables.attachments import job_name
+    from repro.advise.plan.question import candidates_for, candidates_from_table, select_runs
     from repro.tables.columns import PRICE
+    from repro.tables.meanings import job_name
 
     runs, question = _read_question(args)
     choices = question["choices"]
@@ -389,8 +386,13 @@ def suggest(args: Namespace) -> None:
 def review(args: Namespace) -> None:
     from repro.advise.models.history import History, input_and_cluster
     from repro.advise.plan.question import deadline_in_seconds
-    from repro.advise.report.history_review import OUTLOOK_COLUMNS, REVIEW_COLUMNS, runs_of_each_job
-    from repro.advise.report.review_summary import last_finished_run, summary_lines
+    from repro.advise.report.history_review import (
+        OUTLOOK_COLUMNS,
+        REVIEW_COLUMNS,
+        last_finished_run,
+        runs_of_each_job,
+        summary_lines,
+    )
     from repro.tables.columns import match_name
     from repro.tables.meanings import run_dates
 
@@ -497,10 +499,10 @@ def _time_and_cost(args: Namespace, fitted: "Replayed") -> tuple["pd.DataFrame",
     """A row for each size, the words that name the prices, and the logged cluster's price, if there are prices."""
     from repro.advise.loading import priced
     from repro.advise.models.replay.replayed import FEATURES, SIZES
-    from repro.advise.plan.candidates import candidates_for
+    from repro.advise.plan.question import candidates_for
     from repro.cost import billed_hours
-    from repro.tables.attachments import LOGS, attach
     from repro.tables.columns import PRICE, match_name
+    from repro.tables.meanings import LOGS, attach
 
     choices = _read_choices(args)
     features = [match_name(name, FEATURES, "feature") for name in choices]
@@ -545,7 +547,7 @@ def _time_and_cost(args: Namespace, fitted: "Replayed") -> tuple["pd.DataFrame",
     flags.TABLE_FORMAT,
 )
 def import_logs(args: Namespace) -> None:
-    from repro.collect.logs.table_update import add_imported_runs
+    from repro.collect.logs.importing import add_imported_runs
     from repro.tables.writing import as_csv
 
     clock_ghz = _read_clocks(args.clock_ghz)

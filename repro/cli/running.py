@@ -23,13 +23,12 @@ from repro import files
 from repro.cli import flags
 from repro.cli.flags import REPEATABLE, Flag, Group, command
 from repro.cli.output import note, print_lines
-from repro.collect.aws.defaults import DEFAULT_EMR_RELEASE, DEFAULT_MAX_LAUNCHES, DEFAULT_MAX_USD
+from repro.collect.aws import DEFAULT_EMR_RELEASE, DEFAULT_MAX_LAUNCHES, DEFAULT_MAX_USD
 from repro.errors import InputError, ReproError
 
 if TYPE_CHECKING:
-    from repro.collect.aws.launch_spec import LaunchOptions
-    from repro.collect.aws.lease import Lease
-    from repro.collect.aws.tags import Resource
+    from repro.collect.aws.ec2 import LaunchOptions
+    from repro.collect.aws.lease import Lease, Resource
     from repro.collect.jobs.submission import Submission
     from repro.lottery import Reacquisition, Terms
 
@@ -151,8 +150,7 @@ def campaign(args: Namespace) -> None:
     if reason := why_unavailable():
         raise ReproError(reason)
     # These import modules that only Linux has.
-    from repro.collect.jobs.campaign_folders import next_recording
-    from repro.collect.jobs.campaigns import campaign
+    from repro.collect.jobs.campaigns import campaign, next_recording
 
     # Only recordings of one plan can be compared, and only finished ones may be in data/.
     adds_a_cpu = files.in_clone() and (args.name, args.setting, args.seed, args.out) == (
@@ -304,7 +302,7 @@ def submit(args: Namespace) -> None:
 
 def _print_choice(args: Namespace, plan: "Submission") -> None:
     from repro.advise.words import number
-    from repro.collect.jobs.grid import describe_settings
+    from repro.collect.jobs.job import describe_settings
     from repro.cost import job_cost
     from repro.tables.columns import PRICE
 
@@ -385,7 +383,7 @@ def _speeds_and_shares(args: Namespace) -> tuple[dict[str, float], dict[str, flo
         return speeds, flags.numbers("--shares", args.shares, allow_percent=True)
     if args.shares:
         raise InputError("Give --shares or --survey, but not both.")
-    from repro.collect.aws.survey_table import read_shares
+    from repro.collect.aws.swaps import read_shares
 
     return speeds, read_shares(args.survey)
 
@@ -430,8 +428,8 @@ def reacquire(args: Namespace) -> None:
 
 def _apply_swaps(args: Namespace) -> None:
     from repro.advise.loading import ec2_prices
-    from repro.collect.aws.ec2_fleet import FleetRequest, describe_fleet, improve_fleet, start_fleet
-    from repro.collect.aws.live_swaps import cpu_odds
+    from repro.collect.aws.ec2 import FleetRequest, describe_fleet, improve_fleet, start_fleet
+    from repro.collect.aws.swaps import cpu_odds
 
     fleet_flags = {name for name in ("fleet", "instances", "start", "type") if getattr(args, name)}
     if fleet_flags not in ({"instances"}, {"start", "type"}):
@@ -486,7 +484,7 @@ def _terms(args: Namespace, usd_per_hour: float, max_launches: int | None) -> "T
 
 
 def _print_swaps(reacquisition: "Reacquisition", output_format: str) -> None:
-    from repro.advise.plan.swap_summary import summarize
+    from repro.advise.plan.swapping import summarize
 
     plan = summarize(reacquisition)
     terms = reacquisition.terms
@@ -535,15 +533,14 @@ def _nodes(counts: dict[str, int]) -> str:
 def _lease(args: Namespace) -> "Lease":
     """An empty lease with the region, caps and consent that the flags give."""
     from repro.collect.aws.account import Account
-    from repro.collect.aws.budget import Budget
-    from repro.collect.aws.lease import Lease
+    from repro.collect.aws.lease import Budget, Lease
 
     max_launches = DEFAULT_MAX_LAUNCHES if args.max_launches is None else args.max_launches
     return Lease(Account(args.region), Budget(args.max_usd or DEFAULT_MAX_USD, max_launches, args.yes))
 
 
 def _launch_options(args: Namespace) -> "LaunchOptions":
-    from repro.collect.aws.launch_spec import LaunchOptions
+    from repro.collect.aws.ec2 import LaunchOptions
 
     return LaunchOptions(
         image=args.image,
@@ -564,8 +561,8 @@ def _launch_options(args: Namespace) -> "LaunchOptions":
 )
 def survey(args: Namespace) -> None:
     from repro.advise.loading import ec2_prices
-    from repro.collect.aws.cpu_survey import survey_cpus
-    from repro.collect.aws.survey_table import count_models
+    from repro.collect.aws.ec2 import survey_cpus
+    from repro.collect.aws.swaps import count_models
     from repro.tables.writing import as_csv
 
     if args.to and args.to.exists():
@@ -598,7 +595,7 @@ def survey(args: Namespace) -> None:
 )
 def cleanup(args: Namespace) -> None:
     from repro.collect.aws.account import Account
-    from repro.collect.aws.leftovers import clean_up
+    from repro.collect.aws.lease import clean_up
 
     account = Account(args.region)
     clean_up(account, run_id=args.run_id, everyone=args.everyone, yes=args.yes, show=_print_resource)

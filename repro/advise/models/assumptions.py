@@ -11,7 +11,8 @@ import pandas as pd
 
 from repro.errors import ExtrapolationWarning, InputError, choices
 from repro.model import Model
-from repro.tables.values import feature_table, is_amount, numbers, rows_by_job
+from repro.tables.meanings import is_amount
+from repro.tables.values import feature_table, numbers, rows_by_job
 
 # From the function that warns, past `check_coverage` and two methods of `Fitted`, to the user's call.
 USER_STACK_LEVEL = 5

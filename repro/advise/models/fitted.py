@@ -25,7 +25,8 @@ from repro.advise.models.history import Recent
 from repro.advise.models.registry import DEFAULT_MODEL, Constant, PerJob, Regressor
 from repro.errors import AssumptionWarning, InputError, TooFewRunsWarning
 from repro.model import Model
-from repro.tables.values import is_amount, rows_by_job
+from repro.tables.meanings import is_amount
+from repro.tables.values import rows_by_job
 
 METRICS = {"mape": metrics.mape, "pred25": metrics.pred, "rmse": metrics.rmse, "r2": metrics.r2}
 # An interval whose high bound is more than this many times its low one tells the user nothing.

@@ -33,11 +33,9 @@ from repro.advise.models.replay.replayed import FEATURES, SIZES, Replayed
 from repro.errors import DataWarning, InputError
 from repro.metrics import relative_errors
 from repro.model import TrainingData
-from repro.tables.attachments import JOB, LOGS, attached, job_name
-from repro.tables.column_option import Columns
 from repro.tables.interpreting import interpret
-from repro.tables.meanings import settled_roles
-from repro.tables.roles import Role
+from repro.tables.meanings import JOB, LOGS, attached, job_name, settled_roles
+from repro.tables.roles import Columns, Role
 from repro.tables.values import (
     chosen_features,
     failed_settings,

@@ -21,18 +21,9 @@ from repro.advise.models.tracking import (
     run_series,
 )
 from repro.errors import DataWarning, InputError
-from repro.tables.attachments import JOB, attached
-from repro.tables.meanings import column_with, run_dates, settled_roles
+from repro.tables.meanings import JOB, attached, column_with, is_amount, run_dates, settled_roles
 from repro.tables.roles import Role, TargetKind, feature_role, feature_roles, target_kind
-from repro.tables.values import (
-    has_failed,
-    is_amount,
-    measured,
-    numbers,
-    require_columns,
-    rows_by_job,
-    statuses,
-)
+from repro.tables.values import has_failed, measured, numbers, require_columns, rows_by_job, statuses
 
 ByDay = TypeVar("ByDay", pd.Series, pd.DataFrame)
 

@@ -21,8 +21,8 @@ import pandas as pd
 from scipy import ndimage, stats
 
 from repro.errors import InputError
+from repro.tables.meanings import is_amount
 from repro.tables.roles import Role
-from repro.tables.values import is_amount
 
 # The mean and standard deviation of the exponent of each kind of amount, before any run is seen.
 EXPONENT_PRIORS = {

@@ -18,9 +18,9 @@ from repro.advise.plan.recommendation import MIN_SUCCESS_CHANCE, why_none_is_rec
 from repro.advise.words import chance_text, cluster_text, duration_text, input_text, usd_text, value_text
 from repro.cost import job_cost
 from repro.tables.columns import PRICE
-from repro.tables.meanings import column_with
+from repro.tables.meanings import column_with, is_amount
 from repro.tables.roles import Role
-from repro.tables.values import is_amount, statuses
+from repro.tables.values import statuses
 
 # What `Answer.table` adds to the columns of `repro.recommend`.
 ANSWER_COLUMNS = [

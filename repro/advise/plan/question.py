@@ -21,24 +21,40 @@ from repro.advise.models.history import History, all_jobs, features_with, has_su
 from repro.advise.models.replay.replayed import SIZES
 from repro.cost import require_amount
 from repro.errors import AssumptionWarning, DataWarning, InputError, choices, option
-from repro.tables.attachments import JOB, attach, attached
-from repro.tables.cells import typed, value_key
+from repro.tables.cells import (
+    SECONDS_PER_UNIT,
+    base_amount,
+    in_unit,
+    is_time_unit,
+    parse_duration,
+    typed,
+    value_key,
+)
 from repro.tables.columns import folded, match_name
-from repro.tables.default_features import MIN_FILLED, usual_features
 from repro.tables.instance_types import built_in_instance_types, names_machines, specifications
 from repro.tables.interpreting import interpret
 from repro.tables.meanings import (
+    JOB,
+    attach,
+    attached,
     column_of_machine_count,
     column_with,
+    is_amount,
     is_running_time,
     job_like_columns,
     settle,
     settled_roles,
     unit_of,
 )
-from repro.tables.quantities import SECONDS_PER_UNIT, base_amount, in_unit, is_time_unit, parse_duration
 from repro.tables.roles import Role, feature_role, may_be_running_time, names_memory, unit_in_name
-from repro.tables.values import chosen_features, has_failed, is_amount, numbers, require_table
+from repro.tables.values import (
+    MIN_FILLED,
+    chosen_features,
+    has_failed,
+    numbers,
+    require_table,
+    usual_features,
+)
 
 Deadline: TypeAlias = float | timedelta | str | None  # seconds, a time such as "1h", or the name of a column
 

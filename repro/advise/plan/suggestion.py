@@ -20,11 +20,10 @@ from repro.advise.models.gp.process import JITTER
 from repro.advise.models.history import as_of_today, has_succeeded
 from repro.advise.plan.prices import cluster_prices
 from repro.errors import DataWarning, EnoughRunsWarning, InputError, choices
-from repro.tables.attachments import JOB, attached, job_name
-from repro.tables.column_option import Columns
 from repro.tables.columns import PRICE
 from repro.tables.interpreting import interpret
-from repro.tables.meanings import settle, settled_roles
+from repro.tables.meanings import JOB, attached, job_name, settle, settled_roles
+from repro.tables.roles import Columns
 from repro.tables.values import (
     chosen_features,
     feature_table,

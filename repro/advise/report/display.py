@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from repro.advise.words import number
 
 MAX_ROWS = 30  # about one screen
-NO_FORMULAS = "tex2jax_ignore"  # the CSS class in which MathJax leaves dollar signs alone
+NO_FORMULAS = "tex2jax_ignore mathjax_ignore"  # MathJax 2 and 3 leave dollar signs alone in these CSS classes
 
 
 def say(text: object) -> None:

@@ -16,9 +16,10 @@ from repro.advise.models.history import has_succeeded
 from repro.advise.plan.question import Deadline, deadline_in_seconds
 from repro.advise.plan.recommendation import ADDED_COLUMNS, why_none_is_recommended
 from repro.advise.words import duration_text, usd_text, value_text
+from repro.tables.cells import SECONDS_PER_UNIT
 from repro.tables.columns import PRICE
-from repro.tables.quantities import SECONDS_PER_UNIT
-from repro.tables.values import has_failed, is_amount
+from repro.tables.meanings import is_amount
+from repro.tables.values import has_failed
 
 MAX_PANELS_PER_ROW = 3  # more would be too narrow to read
 ROW_HEIGHT_IN = 3.2

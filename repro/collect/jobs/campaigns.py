@@ -24,9 +24,7 @@ from repro import files
 from repro.collect.jobs.benchmarks.build import build, source_digest
 from repro.collect.jobs.benchmarks.workloads import BenchmarkInputs
 from repro.collect.jobs.engines.engine import Conditions, SamplingEngine
-from repro.collect.jobs.engines.process_sampled_yarn import ProcessSampledYarnEngine
-from repro.collect.jobs.engines.sampled_yarn import SampledYarnEngine
-from repro.collect.jobs.engines.warm_hadoop import WarmHadoopEngine
+from repro.collect.jobs.engines.sampled import ProcessSampledYarnEngine, SampledYarnEngine, WarmHadoopEngine
 from repro.collect.jobs.job import RunResult
 from repro.collect.jobs.job_options import require_choice
 from repro.collect.jobs.series import PlannedRun, Series, now

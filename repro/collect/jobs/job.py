@@ -9,7 +9,7 @@ from itertools import islice, product
 from typing import Any
 
 from repro.collect.jobs.sampler import Sample
-from repro.collect.jobs.stores.input import Input
+from repro.collect.jobs.stores import Input
 from repro.errors import InputError
 from repro.tables.cells import typed
 from repro.tables.columns import NEVER_FEATURES, Status, folded

@@ -11,17 +11,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from repro.advise.loading import ec2_prices
-from repro.collect.aws.defaults import DEFAULT_EMR_RELEASE, DEFAULT_MAX_LAUNCHES, DEFAULT_MAX_USD
+from repro.collect.aws import DEFAULT_EMR_RELEASE, DEFAULT_MAX_LAUNCHES, DEFAULT_MAX_USD
 from repro.collect.jobs.benchmarks.workloads import GENERATORS, benchmark_job, generate_input
 from repro.collect.jobs.engines.engine import Engine
 from repro.collect.jobs.engines.local import LocalEngine
 from repro.collect.jobs.engines.spark import SparkEngine
 from repro.collect.jobs.engines.yarn import YarnEngine
 from repro.collect.jobs.job import Grid, Job, Settings
-from repro.collect.jobs.stores.input import Input
-from repro.collect.jobs.stores.sampling import SAMPLE_SHARES, sample_input
-from repro.collect.logs.xen_pool import Pool
-from repro.collect.logs.xen_watch import Watch
+from repro.collect.jobs.stores import SAMPLE_SHARES, Input, sample_input
+from repro.collect.logs.xen import Pool, Watch
 from repro.cost import require_amount
 from repro.errors import InputError, choices
 
@@ -256,11 +254,10 @@ def _make_engine(options: JobOptions, grid: Grid, paths: Sequence[str | None]) -
 def _make_emr_engine(options: JobOptions, grid: Grid) -> Engine:
     # Imported here, because boto3 is an optional extra.
     from repro.collect.aws.account import Account
-    from repro.collect.aws.budget import Budget
-    from repro.collect.aws.emr_types import require_emr_types
-    from repro.collect.aws.lease import Lease
+    from repro.collect.aws.emr import require_emr_types
+    from repro.collect.aws.lease import Budget, Lease
     from repro.collect.aws.pricing import with_emr_fees
-    from repro.collect.jobs.engines.emr_step import CLUSTER_SETTINGS, EmrEngine, EmrOptions
+    from repro.collect.jobs.engines.emr import CLUSTER_SETTINGS, EmrEngine, EmrOptions
 
     if not all(name in grid.names for name in CLUSTER_SETTINGS):
         raise InputError(

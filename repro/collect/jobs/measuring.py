@@ -37,7 +37,7 @@ from repro.collect.jobs.series import (
     shuffled,
     without_repeat,
 )
-from repro.collect.jobs.stores.input import Input
+from repro.collect.jobs.stores import Input
 from repro.collect.protocols.cpu_protocol import PROTOCOLS, Protocol
 from repro.errors import DataWarning, InputError, ReproError, TooFewRunsWarning, choices
 from repro.traces import RECORD, RUNS

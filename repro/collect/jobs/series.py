@@ -27,7 +27,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from repro.collect.jobs.engines.engine import Engine, InterruptedAfterRun
 from repro.collect.jobs.job import Grid, Job, RunResult, Settings, describe_settings
 from repro.collect.logs.records import utc
-from repro.collect.logs.xen_watch import Watch
+from repro.collect.logs.xen import Watch
 from repro.errors import InputError, ReproError, option
 from repro.tables.writing import add_runs, as_csv, stored_runs
 

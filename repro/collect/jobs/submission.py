@@ -16,7 +16,7 @@ from repro.advise.models.fitting import fit
 from repro.advise.plan.prices import PriceList, add_prices
 from repro.advise.plan.question import Deadline, deadline_in_seconds
 from repro.advise.plan.suggestion import suggest
-from repro.collect.aws.live_swaps import cpu_odds
+from repro.collect.aws.swaps import cpu_odds
 from repro.collect.jobs.engines.engine import Engine
 from repro.collect.jobs.job import INPUT, OUTPUT, Grid, Job, Settings, describe_settings
 from repro.collect.jobs.job_options import (
@@ -29,17 +29,15 @@ from repro.collect.jobs.job_options import (
     require_count,
 )
 from repro.collect.jobs.series import PlannedRun, RunsFile, Series, with_rows
-from repro.collect.jobs.stores.input import Input
+from repro.collect.jobs.stores import Input
 from repro.cost import job_cost, require_amount
 from repro.errors import DataWarning, InputError, ReproError, choices
-from repro.tables.cells import value_key
-from repro.tables.column_option import Columns
+from repro.tables.cells import base_amount, is_size_unit, value_key
 from repro.tables.columns import PRICE, folded
 from repro.tables.interpreting import STANDARD_COLUMNS
 from repro.tables.meanings import settle, settled_roles, unit_of
 from repro.tables.old_sizes import HOW_TO_RENEW, has_old_size
-from repro.tables.quantities import base_amount, is_size_unit
-from repro.tables.roles import Role
+from repro.tables.roles import Columns, Role
 from repro.tables.values import has_failed, statuses
 
 logger = logging.getLogger(__name__)

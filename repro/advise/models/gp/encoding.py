@@ -11,8 +11,8 @@ import pandas as pd
 
 from repro.tables.columns import folded
 from repro.tables.instance_types import SIZE_COLUMNS, names_machines, type_keys
+from repro.tables.meanings import is_amount
 from repro.tables.roles import Role, Settled, TargetKind, feature_roles
-from repro.tables.values import is_amount
 
 # Tuned: up to this many parameters were probably chosen because they matter.
 FEW_PARAMETERS = 4

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from repro.advise.models.assumptions import Assumption
-from repro.advise.models.config_checks import USER_STACK_LEVEL, as_table
+from repro.advise.models.assumptions import USER_STACK_LEVEL, Assumption, as_table
 from repro.advise.models.fitted import Fitted
 from repro.advise.models.replay.findings import Finding, findings
 from repro.advise.models.replay.replay_model import SIMULATION, ReplayModel, cache_is_at_risk

@@ -16,8 +16,7 @@ from itertools import accumulate, count
 
 from repro.collect.jobs.benchmarks.build import JAR_NAME, build
 from repro.collect.jobs.job import Job, Settings
-from repro.collect.jobs.stores.input import Input
-from repro.collect.jobs.stores.store import Store
+from repro.collect.jobs.stores import Input, Store
 from repro.collect.protocols.campaign_plan import Setting
 from repro.tables.columns import HADOOP_NAMES
 

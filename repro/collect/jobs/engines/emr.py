@@ -44,7 +44,7 @@ from repro.collect.jobs.hadoop.conf import (
 )
 from repro.collect.jobs.job import Job, RunResult, Settings
 from repro.collect.jobs.stores import Store
-from repro.collect.logs.hadoop_conf import JOB_ID
+from repro.collect.logs.hadoop import JOB_ID
 from repro.errors import CleanupWarning, InputError, ReproError, RunWarning
 from repro.lottery import Terms
 from repro.tables.columns import PRICE

@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from repro import files
-from repro.collect.jobs.benchmarks.benchmark_jobs import task_count_error
 from repro.collect.jobs.benchmarks.build import jdk_version
-from repro.collect.jobs.benchmarks.generators import WITHOUT_INPUT
+from repro.collect.jobs.benchmarks.workloads import WITHOUT_INPUT, task_count_error
 from repro.collect.jobs.engines.engine import Conditions, SamplingEngine
 from repro.collect.jobs.engines.yarn import YarnEngine
 from repro.collect.jobs.hadoop.client import HistoryFiles
@@ -35,11 +34,11 @@ from repro.collect.jobs.hadoop.samples import (
     samples_from_tasks,
 )
 from repro.collect.jobs.job import Job, RunResult, Settings
-from repro.collect.jobs.neighbours import beside
+from repro.collect.jobs.processes import beside
 from repro.collect.jobs.sampler import INTERVAL_S, Sample, Sampler
 from repro.collect.jobs.stores import DiskStore
-from repro.collect.logs.history_server import HistoryServer
-from repro.collect.protocols.setting import CPU_CLASSES, jvm_flags
+from repro.collect.logs.servers import HistoryServer
+from repro.collect.protocols.campaign_plan import CPU_CLASSES, jvm_flags
 from repro.errors import InputError, ReproError
 from repro.tables.columns import HADOOP_NAMES
 

@@ -19,11 +19,9 @@ from repro.collect.jobs.hadoop.client import SUBMITTED_APPLICATION, HadoopClient
 from repro.collect.jobs.job import OUTPUT, Job, RunResult, Settings
 from repro.collect.jobs.processes import find_program, read_log, run_process
 from repro.collect.jobs.stores import DiskStore, is_remote
-from repro.collect.logs.hadoop_conf import number
-from repro.collect.logs.log_set import LogSet
-from repro.collect.logs.log_table import runs_table
-from repro.collect.logs.sources import read_sources
-from repro.collect.logs.spark_environment import PARAMETERS
+from repro.collect.logs.log_set import LogSet, read_sources, runs_table
+from repro.collect.logs.records import number
+from repro.collect.logs.spark_events import PARAMETERS
 from repro.collect.logs.streams import MIB
 from repro.errors import DataWarning, InputError, RunWarning
 

@@ -25,8 +25,7 @@ from repro.collect.jobs.hadoop.conf import (
 )
 from repro.collect.jobs.job import OUTPUT, Job, RunResult, Settings
 from repro.collect.jobs.processes import read_log, run_process
-from repro.collect.logs.hadoop_conf import number
-from repro.collect.logs.records import LoggedRun
+from repro.collect.logs.records import LoggedRun, number
 from repro.errors import InputError, ReproError
 
 # What the client logs just before it submits a job, and when the job has ended.

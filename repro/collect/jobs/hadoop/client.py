@@ -19,10 +19,10 @@ from pathlib import Path
 from repro.collect.jobs.hadoop.conf import read_site
 from repro.collect.jobs.processes import find_program, last_error_line
 from repro.collect.jobs.stores import Store, escape_pattern
-from repro.collect.logs import hadoop_conf
+from repro.collect.logs import hadoop
 from repro.collect.logs.formats import read_file
-from repro.collect.logs.history_server import HistoryServer
 from repro.collect.logs.records import LoggedRun
+from repro.collect.logs.servers import HistoryServer
 from repro.collect.logs.web import WebError, is_url
 from repro.errors import CleanupWarning, InputError, ReproError
 
@@ -185,7 +185,7 @@ class HistoryFiles:
     def __init__(self, client: HadoopClient, folder: str | None = None) -> None:
         self._client = client
         conf = client.read_conf("mapred-site.xml")
-        interval_ms = hadoop_conf.number(conf.get("mapreduce.jobhistory.move.interval-ms", ""))
+        interval_ms = hadoop.number(conf.get("mapreduce.jobhistory.move.interval-ms", ""))
         self.move_interval_s = (interval_ms or DEFAULT_MOVE_INTERVAL_MS) / 1000
         if folder:
             self._done = f"{folder.rstrip('/')}/done"
@@ -233,7 +233,7 @@ def read_history(folder: Path, job_id: str) -> tuple[LoggedRun, dict[str, str]] 
     for path in folder.rglob(f"{job_id}_conf.xml"):
         conf = read_site(path)
     run = contents[0]
-    run.row.update(hadoop_conf.parameters(conf))
+    run.row.update(hadoop.parameters(conf))
     return run, conf
 
 

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from repro import files
 from repro.collect.jobs.job import Job, Settings
-from repro.collect.logs import hadoop_conf
+from repro.collect.logs import hadoop
 from repro.errors import InputError
 from repro.tables.columns import HADOOP_NAMES
 
@@ -37,7 +37,7 @@ def write_site(path: Path, properties: Mapping[str, object], base: Path | None =
 def read_site(path: Path) -> dict[str, str]:
     """The properties of a configuration file. There are none if it is missing or damaged."""
     try:
-        return hadoop_conf.values(ElementTree.parse(path).getroot())
+        return hadoop.values(ElementTree.parse(path).getroot())
     except (OSError, ElementTree.ParseError):
         return {}
 

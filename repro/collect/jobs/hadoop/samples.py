@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 
 from repro.collect.jobs.sampler import Sample, probe_us
-from repro.collect.logs.history_server import Task
+from repro.collect.logs.servers import Task
 
 STEP_S = 1  # the time between two samples, as in the paper
 PROBE_INTERVAL_S = 0.1
