@@ -186,7 +186,7 @@ def test_a_file_that_is_written_through_a_link_or_a_pipe_leaves_those_as_they_ar
     link, pipe = tmp_path / "link", tmp_path / "pipe"
     link.symlink_to("page.html")
     os.mkfifo(pipe)
-    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
         files.replace(link, "new")
         files.replace(pipe, "new")
         assert reader.read() == (tmp_path / "page.html").read_text() == "new"

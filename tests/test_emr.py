@@ -233,7 +233,7 @@ def test_a_lost_reply_or_throttling_starts_nothing_twice(aws, cli, operation):
         (("s3://data/in", "in"), "is not in S3"),
         (("s3://data/in", "s3://data/i"), "no input at"),
         (("s3://data/etl.jar", "runs.csv"), "--staging"),
-        (("=m5.xlarge", "=m5.xlarge,c5.xlarge --price 0.1"), "several instance types"),
+        (("=m5.xlarge", "=m5.xlarge,c5.xlarge --price 0.1"), "2 types of machine"),
         (("nodes=2,4,8", "nodes=2,x"), "whole number"),
         (("=m5.xlarge", "=m5.xlarge,m5.large"), 'emr-7.5.0 does not run on "m5.large" in us-east-1'),
         ((" --yes", " --yes --release 7.5"), "Check --release"),
