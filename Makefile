@@ -1,4 +1,4 @@
-# docs/make.md describes the targets and their variables, as in `make reproduce TRACES=traces/quick`.
+# docs/architecture.md describes the targets and their variables, as in `make reproduce TRACES=traces/quick`.
 PYTHON ?= python3
 
 # The variables that each target reads. Any other on the command line, such as a misspelt one, is an error.

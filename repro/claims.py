@@ -1,4 +1,4 @@
-"""A figure, its interval and the paper's bound give a verdict. docs/claims.md has the rules."""
+"""A figure, its interval and the paper's bound give a verdict. docs/papers.md has the rules."""
 
 import math
 from dataclasses import dataclass

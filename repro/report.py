@@ -16,7 +16,7 @@ from repro.claims import NOT_TESTABLE, Comparison, deciding
 from repro.errors import InputError, choices
 from repro.metrics import Estimate
 
-EVIDENCE = ("measured", "emulated", "public", "recomputed", "simulated")  # docs/claims.md defines them
+EVIDENCE = ("measured", "emulated", "public", "recomputed", "simulated")  # docs/papers.md defines them
 
 
 class Report:

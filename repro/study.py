@@ -1,4 +1,4 @@
-"""Turn a campaign, or a user's own table, into what a paper's notebooks study. docs/own_jobs.md has the rules.
+"""Turn a campaign, or a user's own table, into what a paper's notebooks study. docs/papers.md has the rules.
 
 A *setting* is one combination of the features' values. A *part* is a group of runs with one purpose, such as the
 grid that a model is fitted on. A *cell* is the mean of the repeats of one job at one setting.

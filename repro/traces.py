@@ -1,6 +1,6 @@
 """A campaign's files, and the way from its samples to total cycles (Rizvandi et al. 2012, section 3.1).
 
-docs/traces.md describes the files. A damaged campaign is refused, and every total is computed from the raw samples.
+data/README.md describes the files. A damaged campaign is refused, and every total is computed from the raw samples.
 """
 
 import json
@@ -51,7 +51,7 @@ CHECKSUM_LINE = re.compile(r"([0-9a-f]{64}) [ *](\S+)")
 
 @dataclass(frozen=True)
 class Traces:
-    """A finished campaign, or a plain runs table. docs/traces.md describes its columns.
+    """A finished campaign, or a plain runs table. data/README.md describes its columns.
 
     Attributes:
         folder: where its files are. For a plain table, this is the file.

@@ -59,7 +59,7 @@ EMR_PAGE_SIZE = 3
 MAX_PUT_BYTES = 9 * 2**20  # stands for S3's 5 GB, and is above the 8 MiB of one of boto3's parts
 MAX_USER_DATA_BYTES = 16_384
 # The user has the IAM policy of the docs, and no other. Its resources and conditions are not checked.
-POLICY = json.loads(re.search(r"```json(.*?)```", (ROOT / "docs/aws.md").read_text(), re.DOTALL)[1])
+POLICY = json.loads((ROOT / "docs/examples/iam_policy.json").read_text())
 ALLOWED = {action.partition(":")[2] for statement in POLICY["Statement"] for action in statement["Action"]}
 ALLOWED.add("GetCallerIdentity")  # AWS asks no permission for it.
 

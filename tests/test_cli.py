@@ -99,7 +99,7 @@ with command_context():
 
 
 def test_the_installed_command_prints_what_the_docs_show():
-    page = (ROOT / "docs/reacquire.md").read_text()
+    page = (ROOT / "docs/aws.md").read_text()
     command, shown = re.search(r"(?s)```sh\n(repro .*?)```\n\n```text\n(.*?)```", page).groups()
     name, *arguments = shlex.split(command.replace("\\\n", ""))
     process = subprocess.run([Path(sys.executable).parent / name, *arguments], capture_output=True, text=True)

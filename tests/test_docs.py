@@ -15,7 +15,8 @@ from checkout import ROOT
 import repro
 from repro.cli.main import parser
 
-PAGES = [ROOT / "README.md", ROOT / "figures/RESULTS.md", *sorted(ROOT.glob("docs/*.md"))]
+PATTERNS = ["README.md", "CHANGELOG.md", "figures/RESULTS.md", "docs/*.md", "data/**/README.md"]
+PAGES = [page for pattern in PATTERNS for page in sorted(ROOT.glob(pattern))]
 NOTEBOOKS = [
     path for path in sorted(ROOT.glob("notebooks/**/*.ipynb")) if ".ipynb_checkpoints" not in path.parts
 ]
@@ -25,6 +26,11 @@ ELSEWHERE = re.compile(r"(?m)^(make|pip|uv|\. |repro reproduce|jupyter).*")
 
 def blocks(page, kind):
     return [block.replace("\\\n", "") for block in re.findall(rf"(?s)```{kind}\n(.*?)```", page.read_text())]
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def scripts():
@@ -44,6 +50,8 @@ def test_links_lead_somewhere(page):
         text = "".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    sections = re.findall(r"\]\((?!https?:)([^)#]*\.md)#([^)]+)\)", text)
+    assert [(name, anchor) for name, anchor in sections if anchor not in anchors(page.parent / name)] == []
 
 
 @pytest.mark.filterwarnings("error", "ignore:Left out")
@@ -59,13 +67,20 @@ def test_python_examples_run_and_print(page, monkeypatch, capsys):
 @pytest.mark.slow
 @pytest.mark.parametrize("script", list(scripts()))
 def test_shell_examples_run_and_print(script, tmp_path):
-    (tmp_path / "data").symlink_to(ROOT / "data")
+    for folder in ("data", "docs"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     done = subprocess.run(
         ["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout
+
+
+def test_the_readme_shows_what_its_replay_prints(cli, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    [command] = re.findall(r"(?m)^repro (replay .*)", (ROOT / "README.md").read_text())
+    assert blocks(ROOT / "README.md", "text")[0] in cli(command).out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -97,7 +112,7 @@ def test_the_notebooks_that_users_copy_import_only_public_names():
 def test_the_policy_allows_every_call_to_aws_that_the_code_makes():
     code = "".join(path.read_text() for path in ROOT.glob("repro/collect/aws/*.py"))
     called = [*re.findall(r'"(ec2|emr|ssm|pricing)",\s+"([a-z]+_[a-z_]+)"', code), ("emr", "describe_step")]
-    policy = json.loads(blocks(ROOT / "docs/aws.md", "json")[0])
+    policy = json.loads((ROOT / "docs/examples/iam_policy.json").read_text())
     allowed = {action for statement in policy["Statement"] for action in statement["Action"]}
     services = {"emr": "elasticmapreduce"}
     assert len(called) > 15

@@ -36,7 +36,7 @@ MENU = {
         "docs/aws",
     ],
     "For a teacher": ["docs/teaching", "notebooks/lessons/*"],
-    "Data": ["data/published/README", "data/logs/README"],
+    "Data": ["data/README", "data/published/README", "data/logs/README"],
     "Reference": ["docs/api", "docs/auto", "docs/accuracy", "docs/architecture", "CHANGELOG"],
 }
 

@@ -251,8 +251,13 @@ def review(
     Returns:
         The runs with their index, job by job and the oldest first. The added columns are `predicted_s`, its interval
         `low_s` and `high_s`, and `unusual`, which depend on the earlier runs only; and `finding`, `change_pct` and
-        `explanation`, which use the later runs too. With a deadline, each job's last row also has the outlook.
-        docs/review.md describes them.
+        `explanation`, which use the later runs too. docs/your_job.md lists the findings. With a deadline, each job's
+        last row also has:
+
+        - `is_missing`: whether the last run missed it, or a typical run on the slowest weekday now does;
+        - `miss_expected`, from when a typical run misses it, and the 90% range `miss_earliest` to `miss_latest`;
+        - `nodes_needed` and `nodes_chance`: the cluster that would then do, and its chance to meet the deadline;
+        - `outlook`: the same as sentences.
 
     Raises:
         InputError: the runs have no running time, or a column or the job is unknown.

@@ -250,7 +250,8 @@ def with_dates(runs: pd.DataFrame) -> pd.DataFrame:
     dates = _without_strays(dates)
     runs = runs.copy(deep=False)
     # Our own column stays as we write it.
-    if first != "started_at" or not dates.equals(iso_dates(runs[first])):
+    is_ours = first == "started_at" and runs[first].dtype.kind in "OM"
+    if not is_ours or not dates.equals(iso_dates(runs[first])):
         runs[first] = dates.array
     settle(runs, {Role.DATE.value: names})
     return runs

@@ -387,7 +387,7 @@ def _new_record(
     clock_hz: float,
     input_digests: Mapping[str, str],
 ) -> Record:
-    """The record of a campaign that begins now. docs/traces.md describes its fields."""
+    """The record of a campaign that begins now. data/README.md describes its fields."""
     return {
         "campaign": plan.campaign,
         "started": now(),
