@@ -216,13 +216,14 @@ import pandas as pd
 from benchmarks import validation
 report = validation.AccuracyReport(out, "validation/v", "V", "public")
 report.table("table1", pd.DataFrame({"value": [scale]}), "A table.")
-report.headline("Size", f"It is {scale} m.")
+report.headline("One job", f"It is {scale} m.")
+report.headline("Size", "This is only on the page.")
 """
     write_notebook(root, "v", cell, parameters="scale = 1", folder="validation")
     assert "Read docs/accuracy.md" in checkout.make("validate")
     assert "(../figures/validation/table1.csv)" in (root / "docs/accuracy.md").read_text()
 
     assert "It is 2 m." in checkout.make("validate", "PARAMS=scale=2")
-    assert "make validate -->\n- **Size.** It is 1 m.\n<!-- end -->" in (root / "README.md").read_text()
-    assert "\n- **Size.** It is 1 m.\n" in (root / "docs/accuracy.md").read_text()
+    assert "make validate -->\n- **One job.** It is 1 m.\n<!-- end -->" in (root / "README.md").read_text()
+    assert "\n- **One job.** It is 1 m.\n- **Size.** This" in (root / "docs/accuracy.md").read_text()
     assert (root / "figures/validation/table1.csv").read_text() == "index,value\n0,1\n"

@@ -382,7 +382,7 @@ def test_a_second_user_who_gives_the_owners_name_gets_nothing_from_the_web_ports
         r"namenode.http-address\D+127.0.0.1:(\d+)", (yarn.folder / "conf/hdfs-site.xml").read_text()
     )
     for port, action in [
-        (urlsplit(yarn.url).port, "POST /ws/v1/cluster/apps/new-application?"),
+        (urlsplit(yarn.url).port, "GET /ws/v1/cluster/apps?"),
         (urlsplit(yarn.url).port, "GET /conf?"),
         (urlsplit(yarn.history_url).port, "GET /ws/v1/history/mapreduce/jobs?"),
         (hdfs_web[1], "PUT /webhdfs/v1/by-web?op=MKDIRS&"),
