@@ -100,7 +100,7 @@ reproduce: $(READY)
 notebooks: $(READY)
 	@$(REPRO) reproduce --notebooks-only $(ARGUMENTS)
 
-validate: $(READY)
+validate: $(DEV)
 	@exec $(PY) -m benchmarks.validation $(ARGUMENTS)
 
 job: $(READY)

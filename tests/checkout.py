@@ -50,14 +50,15 @@ class Checkout:
         self.root = root
         for name in folders:
             shutil.copytree(ROOT / name, root / name)
-        for name in ("Makefile", "README.md", "pyproject.toml", "requirements.lock"):
+        for name in ("Makefile", "README.md", "pyproject.toml", "requirements.lock", "requirements-dev.lock"):
             shutil.copy2(ROOT / name, root)
         # The copy uses the tests' own environment.
         python = root / ".venv/bin/python"
         python.parent.mkdir(parents=True)
         python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
         python.chmod(0o755)
-        (root / ".venv/ready").touch()
+        for name in ("ready", "ready-dev"):
+            (root / ".venv" / name).touch()
 
     def start(self, *arguments):
         """Start make as a terminal would, in a process group of its own."""
