@@ -414,3 +414,19 @@ def test_submit_finds_the_settings_that_it_wrote_with_a_unit(cli):
 def test_a_table_with_no_known_time_says_how_to_name_it(cli, tmp_path):
     (tmp_path / "runs.csv").write_text("nodes,Kesto\n2,20\n4,10\n8,5\n")
     assert "--columns time=" in cli("predict runs.csv --at nodes=4").error
+
+
+def test_a_profile_keeps_its_settings_as_features_when_its_input_varies_too():
+    runs = pd.DataFrame({"mb": [1, 8] * 4, "input_bytes": [1e6] * 4 + [2e6] * 4, "ran_on": "local"})
+    runs = runs.assign(runtime_s=runs["input_bytes"] / 1e5 / runs["mb"], part=["grid"] * 4 + ["scaling"] * 4)
+    fitted = repro.fit(runs, "runtime_s")
+    assert fitted.features == ["mb", "input_bytes"]
+    assert fitted.predict({"mb": [1, 8], "input_bytes": 2e6}) == pytest.approx([20, 2.5], rel=0.1)
+
+
+@pytest.mark.parametrize("question", ["input_gb=4,workers=2", "input_bytes=4e9,nodes=2"])
+def test_runs_that_were_added_to_a_table_in_other_terms_share_its_size_and_nodes(ask, question):
+    typed = "".join(f"{gb},{n},{100 * gb / n},,,\n" for gb in (1, 2) for n in (1, 2, 4))
+    added = "".join(f",,,4000000000,{n},{400 / n}\n" for n in (1, 4))
+    table = f"input_gb,workers,duration_s,input_bytes,nodes,runtime_s\n{typed}{added}"
+    assert ask(table, f"predict --at {question}")["predicted"].item() == pytest.approx(200, rel=0.05)

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from checkout import ROOT
 from test_report import Page
 from test_today import nightly
 
@@ -78,6 +79,12 @@ def test_bad_input_and_no_cluster_have_different_exit_statuses(run):
     assert run("recommend", "--strict --deadline soon").status == 2
 
 
+def test_without_a_deadline_a_healthy_job_passes_a_strict_check_though_a_smaller_size_is_untried(cli):
+    result = cli("recommend --strict", ROOT / "docs/examples/nightly.csv")
+    assert result.out.startswith("Cannot tell yet")
+    assert result.status == 0
+
+
 def test_a_strict_review_fails_while_a_deadline_is_missed(run, cli):
     assert cli("review fleet.csv --strict").status == 0
     assert cli("review fleet.csv --strict --deadline 2h").status == 0
@@ -127,6 +134,7 @@ NIGHTS = pd.date_range("2026-01-01 23:59", periods=60)
         (NIGHTS[:36].append(NIGHTS[54:]), 30.4),  # a pause
         (NIGHTS.append(pd.date_range(NIGHTS[-3], periods=20, freq="10min")), 30.4),  # a catch-up
         (NIGHTS.append(pd.date_range(NIGHTS[-1], periods=240, freq="h")), 730),
+        (NIGHTS.append([NIGHTS[::7] + pd.Timedelta(hours=1)] * 7), 60.9),  # 14 runs a week, 8 on one night
     ],
 )
 def test_a_month_has_the_present_rate(dates, runs_a_month):

@@ -135,6 +135,18 @@ def test_the_cluster_that_is_not_named_is_todays(cli):
     assert (row["nodes"], row["predicted"]) == (30, pytest.approx(2000, rel=0.05))
 
 
+def test_a_misspelt_feature_is_not_taken_for_one_that_was_left_out():
+    runs = nightly([2000.0, 1000.0] * 10 + [1000.0] * 5, workers=[8, 16] * 10 + [16] * 5, input_gb=100)
+    with pytest.raises(repro.InputError, match='Did you mean "workers"'):
+        predicted(runs, ["workers", "input_gb"], {"wokers": 8, "input_gb": 100})
+
+
+def test_more_executors_on_the_same_nodes_are_a_feature_and_no_change_of_speed():
+    runs = nightly([4000.0] * 15 + [2000.0] * 15, nodes=4, executors=[8] * 15 + [16] * 15)
+    assert predicted(runs, None, {"executors": [8, 16]}) == pytest.approx([4000, 2000], rel=0.05)
+    assert "change" not in set(repro.review(runs)["finding"])
+
+
 def test_what_is_no_feature_is_todays_too():
     input_gb = np.linspace(300, 900, 60)
     runs = nightly(7 * input_gb, input_gb=input_gb, nodes=10)

@@ -39,7 +39,7 @@ MODEL = Flag("--model NAME", "a model, such as auto, quadratic, svr or ernest", 
 INSTANCE_TYPES = flags.PRICE_FILE.but(
     "a table of instance_type, vcpus and memory_gib, for types that are not EC2's"
 )
-STRICT = Flag("--strict", "exit with status 1 if a job gets no recommended cluster")
+STRICT = Flag("--strict", "exit with status 1 if a job has no cluster that is likely to succeed in time")
 PLOT = Flag("--plot PNG", "save a plot of cost against time, or of each job's cost", type=Path)
 QUESTION = Group(
     RUNS,
@@ -76,6 +76,7 @@ DECISION = Group(
     PLOT,
 )
 def recommend(args: Namespace) -> None:
+    from repro.advise.plan.recommendation import MIN_SUCCESS_CHANCE
     from repro.advise.report.answer_tables import lacks_cluster
 
     require_room(args.plot)
@@ -93,8 +94,11 @@ def recommend(args: Namespace) -> None:
         else:
             raise InputError("The plot shows costs, so give --price or --prices.")
         save_figure(figure, args.plot)
-    if args.strict and lacks_cluster(table).any():
-        names = table["job"][lacks_cluster(table)].fillna("the job")
+    is_unfit = lacks_cluster(table)
+    if args.deadline_s is None:  # Then "cannot tell yet" is only about which cluster is the cheapest.
+        is_unfit &= ~(table["success_chance"] >= MIN_SUCCESS_CHANCE)
+    if args.strict and is_unfit.any():
+        names = table["job"][is_unfit].fillna("the job")
         raise ReproError(f"No candidate is recommended for {', '.join(names)}.")
 
 
@@ -488,7 +492,7 @@ def replay(args: Namespace) -> None:
         print_table(table, "text", "\nOn other clusters, with the 90% interval of one run:", notes)
         spent = replay_text.time_table(fitted.log)
         spent["part"] = spent["part"].str.ljust(spent["part"].str.len().max())
-        print_table(spent.round(2), "text", "\nWhere the time went:")
+        print_table(spent.round(2), "text", "\nWhere the time went, in seconds of the whole cluster:")
     if args.plot:
         from repro.advise.report import replay_plots
 

@@ -12,7 +12,16 @@ from collections.abc import Sequence
 import pandas as pd
 
 from repro.errors import DataWarning, InputError, option
-from repro.tables.cells import SECONDS_PER_UNIT, is_blank, is_time_unit, place, plain_words, refuse_cells
+from repro.tables.cells import (
+    SECONDS_PER_UNIT,
+    base_amount,
+    is_blank,
+    is_size_unit,
+    is_time_unit,
+    place,
+    plain_words,
+    refuse_cells,
+)
 from repro.tables.columns import NEVER_FEATURES, STATUSES
 from repro.tables.dates import holds_dates
 from repro.tables.meanings import (
@@ -94,6 +103,10 @@ def interpret(runs: pd.DataFrame, columns: Columns = None, nodes: str | None = N
         runs = _with_runtime(runs)
     if Role.JOB.value not in done:
         runs = _with_job(runs)
+    for role in (Role.SIZE, Role.NODES, Role.MACHINE):
+        runs = _with_added_runs(runs, role)
+    if is_profile(runs) and "input_bytes" in columns_with(runs, Role.SIZE):
+        settle(runs, {Role.SIZE.value: ["input_bytes"]})  # so a setting such as `mb` stays a setting
     return with_status(runs, is_done=Role.STATUS.value in done)
 
 
@@ -216,6 +229,24 @@ def _seconds(runs: pd.DataFrame, names: list[str]) -> pd.Series:
         return (end - start).dt.total_seconds() * (moments != moments.dt.normalize()).any()
     lengths = (runs[name].astype(float) * SECONDS_PER_UNIT[str(unit_of(runs, name))] for name in names)
     return sum(length.fillna(0) for length in lengths)
+
+
+def _with_added_runs(runs: pd.DataFrame, role: Role) -> pd.DataFrame:
+    """Where our runs were added to a user's table, let our column and the user's fill each other's blanks."""
+    standard = STANDARD_COLUMNS[role]
+    names = columns_with(runs, role)
+    own = next((name for name in names if name != standard), None)
+    if standard not in names or own is None or not were_added(runs, standard, runs[own]):
+        return runs
+    ours, theirs = runs[standard], runs[own]
+    if role is not Role.SIZE:
+        joined = ours.astype(object).where(ours.notna(), theirs.astype(object)).infer_objects()
+        return runs.assign(**{standard: joined, own: joined})
+    unit = unit_of(runs, own)
+    if not unit or not is_size_unit(unit):
+        return runs
+    joined = ours.astype(float).where(ours.notna(), theirs * base_amount(unit))
+    return runs.assign(**{standard: joined, own: joined / base_amount(unit)})
 
 
 def _with_job(runs: pd.DataFrame) -> pd.DataFrame:

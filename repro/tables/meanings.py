@@ -169,6 +169,14 @@ def column_with(runs: pd.DataFrame, role: Role) -> str | None:
     return next(iter(columns_with(runs, role)), None)
 
 
+def feature_with(runs: pd.DataFrame, role: Role) -> str | None:
+    """Name the column that a model learns a role from. Executors that vary go before nodes that do not."""
+    names = columns_with(runs, role)
+    if role is Role.NODES:
+        names = [name for name in names if runs[name].nunique() > 1] or names
+    return next(iter(names), None)
+
+
 def column_of_machine_count(runs: pd.DataFrame) -> str | None:
     """Name the column that a node's price is multiplied by. Executors are that only if the user says so."""
     name = column_with(runs, Role.NODES)
@@ -201,7 +209,9 @@ def may_be_setting(runs: pd.DataFrame) -> list[str]:
     chosen = {name for role in (*FEATURE_ROLES, Role.MACHINE) for name in settled.get(role.value, ())}
     other = {*NEVER_FEATURES, *columns_with(runs, Role.DATE)}
     other.update(settled.get(Role.STATUS.value, ()), settled.get(Role.TIME.value, ()))
-    if not is_profile(runs):  # There, a column such as timeout_ms was in the grid.
+    if is_profile(runs):  # There, a column such as timeout_ms was in the grid.
+        other.add("part")
+    else:
         other.update(header_of(runs).named(*NOT_SETTINGS))
         other.update(name for name in runs if is_time_unit(unit_of(runs, name)))
     return [name for name in runs if name in chosen or name not in other]

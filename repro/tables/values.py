@@ -11,6 +11,7 @@ from repro.tables.columns import STATUSES, USUAL_FEATURES
 from repro.tables.meanings import (
     column_with,
     columns_with,
+    feature_with,
     holds_mostly_numbers,
     is_amount,
     is_profile,
@@ -208,10 +209,9 @@ def default_features(runs: pd.DataFrame, target: str) -> list[str]:
 
 def usual_features(runs: pd.DataFrame) -> list[str]:
     """List the features that a table has by their standard names or roles. A table in its user's own terms has none."""
-    present = [name for name in USUAL_FEATURES if name in runs and runs[name].notna().any(axis=None)]
-    # `repro profile` records the usual features even if it varied only other settings.
-    if "ran_on" in runs and len(runs[present].drop_duplicates()) == 1:
+    if is_profile(runs):  # Its grid is in its user's terms, whatever else was recorded.
         return []
+    present = [name for name in USUAL_FEATURES if name in runs and runs[name].notna().any(axis=None)]
     export = header_of(runs).export
     if export.parameters:
         present += list(runs.filter(regex=export.parameters))
@@ -222,7 +222,7 @@ def usual_features(runs: pd.DataFrame) -> list[str]:
     if not present and (nodes is None or runs[nodes].nunique() == 1):
         wanted.append(Role.CORES)  # Many jobs under Slurm get more cores on one node.
     for role in (*CLUSTER_AND_INPUT, Role.CORES, Role.MEMORY):
-        name = column_with(runs, role)
+        name = feature_with(runs, role)
         if name is None or name in present:
             continue
         if role.value in settled_roles(runs) or (role in wanted and runs[name].notna().mean() >= MIN_FILLED):

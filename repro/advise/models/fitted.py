@@ -23,8 +23,9 @@ from repro.advise.models.cross_validation import ConformalIntervals, predict_hel
 from repro.advise.models.failures import Failures
 from repro.advise.models.history import Recent
 from repro.advise.models.registry import DEFAULT_MODEL, Constant, PerJob, Regressor
-from repro.errors import AssumptionWarning, InputError, TooFewRunsWarning
+from repro.errors import AssumptionWarning, InputError, TooFewRunsWarning, choices
 from repro.model import Model
+from repro.tables.columns import PRICE
 from repro.tables.meanings import is_amount
 from repro.tables.values import rows_by_job
 
@@ -411,8 +412,12 @@ class Fitted:
         if self.own_job is not None and self._job is not None:
             table = table.assign(**{self._job: self.own_job})
         if self.own_job in self.recents and not set(self.features).isdisjoint(table):
-            today = self.recents[self.own_job].history.today
-            table = table.assign(**{name: value for name, value in today.items() if name not in table})
+            history = self.recents[self.own_job].history
+            left_out = {name: value for name, value in history.today.items() if name not in table}
+            unknown = [name for name in table if name not in (*history.runs, PRICE, self._job)]
+            if unknown and not left_out.keys().isdisjoint(self.features):  # It may be a feature, misspelt.
+                raise InputError(f'There is no feature "{unknown[0]}". {choices(unknown[0], self.features)}')
+            table = table.assign(**left_out)
         table = config_table(table, self._X, self.features, self._job)
         check_coverage(table, self._X, self._model, self.features, self._job)
         return table

@@ -21,7 +21,14 @@ from repro.advise.models.tracking import (
     run_series,
 )
 from repro.errors import DataWarning, InputError
-from repro.tables.meanings import JOB, attached, column_with, is_amount, run_dates, settled_roles
+from repro.tables.meanings import (
+    JOB,
+    attached,
+    feature_with,
+    is_amount,
+    run_dates,
+    settled_roles,
+)
 from repro.tables.roles import Role, TargetKind, feature_role, feature_roles, target_kind
 from repro.tables.values import has_failed, measured, numbers, require_columns, rows_by_job, statuses
 
@@ -222,7 +229,11 @@ class History:
         gaps = gaps[gaps <= MIN_PAUSE_GAPS * np.median(gaps)]
         if days_ago.iloc[-1] > max(MIN_PAUSE_GAPS, 2 * gaps.max()):
             return 0
-        return float(_last_weeks(runs_by_day, 1).median() * DAYS_PER_MONTH / gaps.mean())
+        # An unusual day is a backfill, or was cut short, unless it came a week earlier too.
+        week = _last_weeks(runs_by_day, 1)
+        week_before = runs_by_day.reindex(week.index - DAYS_PER_WEEK).fillna(week.median())
+        daily_runs = np.median([week, week_before, np.full(len(week), week.median())], axis=0)
+        return float(daily_runs.mean() * DAYS_PER_MONTH / gaps.mean())
 
     @cached_property
     def roles(self) -> dict[str, Role]:
@@ -310,7 +321,7 @@ def all_jobs(runs: pd.DataFrame) -> pd.DataFrame:
 
 def input_and_cluster(runs: pd.DataFrame) -> list[str]:
     """List the columns that give a run's input and cluster, whether or not they vary."""
-    return [name for role in INPUT_AND_CLUSTER if (name := column_with(runs, role))]
+    return [name for role in INPUT_AND_CLUSTER if (name := feature_with(runs, role))]
 
 
 def is_retried(runs: pd.DataFrame) -> np.ndarray:

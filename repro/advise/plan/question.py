@@ -46,7 +46,7 @@ from repro.tables.meanings import (
     settled_roles,
     unit_of,
 )
-from repro.tables.roles import Role, feature_role, may_be_running_time, names_memory, unit_in_name
+from repro.tables.roles import Role, feature_role, kind_of, may_be_running_time, names_memory, unit_in_name
 from repro.tables.values import (
     MIN_FILLED,
     chosen_features,
@@ -257,11 +257,18 @@ def _default_features(runs: pd.DataFrame, target: str, asked: list[str]) -> list
         features = [] if asked or counter else usual_features(examples)
         if not (features or asked or counter):
             raise
+    # A question in the user's own terms, such as input_gb, takes the place of our column for the same thing.
+    features = [name for name in features if name not in _standard_names_of(asked)]
     features = [name for name in [*features, *asked] if name not in job_like_columns(runs) or name in asked]
     is_sized = features_with(runs, features, Role.NODES, Role.CORES)
     if counter and counter != target and not is_sized and examples[counter].notna().mean() >= MIN_FILLED:
         features.append(counter)
     return list(dict.fromkeys(features))
+
+
+def _standard_names_of(names: list[str]) -> set[str]:
+    kinds = {kind_of(name) for name in names}
+    return {name for name in ("input_bytes", "nodes", "instance_type") if kind_of(name) in kinds} - set(names)
 
 
 def _match_feature(name: str, runs: pd.DataFrame) -> str:
