@@ -62,8 +62,8 @@ def _copy_pages() -> None:
     """Copy the pages and the files that they link to, and add the menu to the README."""
     for folder in ("docs", "figures", "data/published", "data/logs"):
         shutil.copytree(folder, SOURCE / folder)
-    for name in ("CHANGELOG.md", "LICENSE", "CITATION.cff", "environment.yml"):
-        shutil.copy(name, SOURCE)
+    for name in ("data/README.md", "CHANGELOG.md", "LICENSE", "CITATION.cff", "environment.yml"):
+        shutil.copy(name, SOURCE / name)
 
     listed = {page for pages in MENU.values() for page in pages}
     other_docs = sorted({f"docs/{page.stem}" for page in Path("docs").glob("*.md")} - listed)
